@@ -1,0 +1,1 @@
+"""One module for each subcommand: its flags, and the call that does its work."""

@@ -1,0 +1,1 @@
+"""Scores, metrics, ensembles and submissions."""

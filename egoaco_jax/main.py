@@ -1,0 +1,63 @@
+"""The `egoaco` command: picks a subcommand and reports users' mistakes without a traceback."""
+
+import argparse
+import importlib
+import sys
+from collections.abc import Sequence
+
+from egoaco_jax.errors import UserError
+
+# Each module has `add_arguments(parser)` and `run(args)`. Only the chosen one is imported.
+COMMANDS = {
+    "train": ("commands.train", "train a model, or resume its training (the default)"),
+    "prepare": ("data_prep.command", "turn videos and annotations into a dataset"),
+    "inspect": ("commands.inspect", "show and verify a dataset"),
+    "plan": ("commands.plan", "count a config's parameters, FLOPs, steps and memory"),
+    "evaluate": ("commands.evaluate", "score a model on a split"),
+    "ensemble": ("commands.ensemble", "average score files"),
+    "submit": ("commands.submit", "write an EPIC-KITCHENS submission"),
+    "predict": ("commands.predict", "name the actions in videos"),
+    "explain": ("commands.explain", "show where a model looks"),
+    "export": ("commands.export", "write a run as a small folder to share"),
+    "import": ("commands.import_", "convert a checkpoint of the authors' PyTorch model"),
+}
+
+
+def _parse(argv: list[str]) -> argparse.Namespace:
+    if argv and argv[0].startswith("-") and argv[0] not in ("-h", "--help"):
+        argv = ["train", *argv]
+    parser = argparse.ArgumentParser(prog="egoaco", description="Recognise actions in first-person video.")
+    subparsers = parser.add_subparsers(metavar="COMMAND", required=True)
+    for name, (module_name, summary) in COMMANDS.items():
+        subparser = subparsers.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+        if argv[:1] == [name]:
+            command = importlib.import_module(f"egoaco_jax.{module_name}")
+            command.add_arguments(subparser)
+            subparser.set_defaults(run_command=command.run)
+    return parser.parse_args(_gather_overrides(argv))
+
+
+def _gather_overrides(argv: list[str]) -> list[str]:
+    """Rewrites `--config.KEY=VALUE` as `--set KEY=VALUE`, because argparse has no flag patterns."""
+    rewritten = []
+    words = iter(argv)
+    for word in words:
+        if word.startswith("--config."):
+            setting = word.removeprefix("--config.")
+            word = f"--set={setting}" if "=" in setting else f"--set={setting}={next(words, '')}"
+        rewritten.append(word)
+    return rewritten
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    args = _parse(list(sys.argv[1:] if argv is None else argv))
+    try:
+        args.run_command(args)
+    except (UserError, OSError) as error:
+        sys.exit(f"error: {error}")
+    except KeyboardInterrupt:
+        sys.exit(130)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""Staged training on any number of devices and hosts."""

@@ -1,0 +1,28 @@
+import os
+from pathlib import Path
+
+import pytest
+
+os.environ.setdefault("JAX_PLATFORMS", "cpu")
+
+
+@pytest.fixture(scope="session")
+def shared_data():
+    """Other people's data, which is not part of the repository."""
+    folder = Path(os.environ.get("EGOACO_TEST_DATA", Path(__file__).parents[2] / "shared" / "data"))
+    if not folder.is_dir():
+        pytest.skip("needs GTEA and the official annotations: set EGOACO_TEST_DATA")
+    return folder
+
+
+@pytest.fixture
+def egoaco(capsys):
+    """Runs a command in this process and returns its standard output. A mistake raises SystemExit."""
+    from egoaco_jax.main import main
+
+    def run(*words):
+        capsys.readouterr()
+        main([str(word) for word in words])
+        return capsys.readouterr().out
+
+    return run
