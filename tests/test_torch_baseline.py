@@ -1,0 +1,130 @@
+"""The PyTorch baseline is only worth racing if it is the authors' model."""
+
+import copy
+import random
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+
+pytest.importorskip("torchvision")
+
+import torch
+
+from benchmarks.torch_loaders import MEAN, STD, Clip, PilClips, Uint8Clips
+from benchmarks.torch_released import EgoACO, Head, total_loss
+from benchmarks.torch_tuned import TunedEgoACO, TunedHead
+
+REFERENCE = Path(__file__).parent / "reference" / "egoaco_head.npz"
+TASKS = ("verb", "noun", "action")
+
+
+def assert_close(actual, expected, name, tolerance=1e-4):
+    actual, expected = (torch.as_tensor(x).detach().double() for x in (actual, expected))
+    assert (actual - expected).abs().max() <= tolerance * expected.abs().max(), name
+
+
+def normalised(frames):
+    return ((frames / 255 - torch.tensor(MEAN)) / torch.tensor(STD)).movedim(-1, -3)
+
+
+@pytest.mark.parametrize("form", [lambda head: head, TunedHead], ids=["as released", "tuned"])
+def test_head_gives_the_reference_logits_loss_and_gradients(form):
+    reference = np.load(REFERENCE)
+    head = Head(12, (5, 7, 9), memory=8, entries=10, memory_entries=6).eval()
+    weights = {k[8:]: torch.tensor(v) for k, v in reference.items() if k.startswith("weights/")}
+    missing, unexpected = head.load_state_dict(weights, strict=False)
+    assert (missing, unexpected) == (["attention_weights.weight"], [])
+    features = {
+        branch: torch.tensor(reference[f"features/{branch}"], requires_grad=True)
+        for branch in ("object", "context", "action")
+    }
+
+    logits = form(head)(*(x.movedim(-1, 2) for x in features.values()))
+    loss = total_loss(logits, torch.tensor(np.stack([reference[f"labels/{task}"] for task in TASKS], 1)))
+    loss.backward()
+
+    assert_close(loss, reference["loss"], "loss")
+    for task in TASKS:
+        assert_close(getattr(logits, task), reference[f"logits/{task}"], task)
+    for branch, x in features.items():
+        assert_close(x.grad, reference[f"feature_grads/{branch}"], branch)
+    for name in weights:
+        gradient = head.get_parameter(name).grad
+        assert_close(0 if gradient is None else gradient, reference[f"weight_grads/{name}"], name)
+
+
+@pytest.mark.parametrize(("backbone", "count"), [("resnet34", 73_686_460), ("resnet50", 114_173_628)])
+def test_full_size_model_has_the_papers_parameters(backbone, count):
+    with torch.device("meta"):
+        parameters = dict(EgoACO(backbone).named_parameters())
+    del parameters["consensus.attention_weights.weight"]
+    assert sum(parameter.numel() for parameter in parameters.values()) == count
+
+
+@pytest.fixture(scope="module")
+def small_model():
+    torch.manual_seed(0)
+    model = EgoACO("resnet18", (5, 7, 9), memory=8, entries=10, memory_entries=6, grid=2).eval()
+    for name, tensor in model.base_model.state_dict().items():
+        if tensor.ndim == 1 and "layer4" not in name:
+            tensor.uniform_(0.5, 1.0) if name.endswith(("weight", "var")) else tensor.normal_(0, 0.1)
+    return model
+
+
+@pytest.mark.parametrize(
+    ("stage", "trained"),
+    [
+        (1, set()),
+        (2, {"layer4", "layer4_noun", "layer4_context"}),
+        (3, {"layer3", "layer4", "layer4_noun", "layer4_context"}),
+    ],
+)
+def test_both_forms_train_the_same_layers_with_the_same_gradients(small_model, stage, trained):
+    clips = torch.randint(256, (1, 2, 40, 40, 3), dtype=torch.uint8, generator=torch.manual_seed(1))
+    released, tuned = copy.deepcopy(small_model), TunedEgoACO(copy.deepcopy(small_model))
+    for model, inputs in ((released, normalised(clips)), (tuned, clips)):
+        model.freeze(stage)
+        total_loss(model(inputs), torch.tensor([[1, 2, 3]])).backward()
+
+    expected, actual = (
+        {name: p.grad for name, p in model.named_parameters() if p.grad is not None}
+        for model in (released, tuned.model)
+    )
+    assert {name.split(".")[1] for name in expected if name.startswith("base_model.")} == trained
+    assert actual.keys() == expected.keys()
+    for name in expected:
+        assert_close(actual[name], expected[name], name, tolerance=1e-3)
+
+
+def test_tuned_form_runs_each_conv5_when_the_frozen_copies_differ(small_model):
+    clips = torch.randint(256, (1, 2, 40, 40, 3), dtype=torch.uint8, generator=torch.manual_seed(1))
+    model = copy.deepcopy(small_model).requires_grad_(False)
+    model.base_model.layer4_noun[1].conv2.weight.mul_(3)
+    expected = model(normalised(clips))
+    tuned = TunedEgoACO(model)
+    tuned.freeze(1)
+    assert_close(tuned(clips).noun, expected.noun, "noun")
+
+
+@pytest.mark.filterwarnings("ignore:The image decoding:DeprecationWarning")
+@pytest.mark.parametrize("training", [True, False])
+def test_both_loaders_give_the_same_clips(tmp_path, training):
+    y, x = np.mgrid[:64, :114]
+    files = [tmp_path / f"{index}.jpg" for index in range(12)]
+    for index, file in enumerate(files):
+        Image.fromarray(np.dstack([2 * x, 4 * y, 0 * x + 20 * index]).astype(np.uint8)).save(file)
+    loaders = [kind([Clip(files, (1, 2, 3))], 3, 56, training) for kind in (PilClips, Uint8Clips)]
+
+    for seed in range(12):
+        items = []
+        for loader in loaders:
+            random.seed(seed)
+            items.append(loader[0])
+        (floats, labels), (frames, _) = items
+        assert frames.shape == (1 if training else 2, 3, 56, 56, 3)
+        assert labels.tolist() == [1, 2, 3]
+        assert (floats - normalised(frames)).abs().mean() < 0.01
+    if not training:
+        assert (frames[..., 2].float().mean((2, 3)) / 20).round().tolist() == [[2, 6, 10], [0, 4, 8]]
