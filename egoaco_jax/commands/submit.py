@@ -1,0 +1,39 @@
+"""`egoaco submit`: score files in, a challenge's zip out."""
+
+import argparse
+
+from etils import epath
+
+from egoaco_jax.console import say
+from egoaco_jax.evaluation import submission
+from egoaco_jax.evaluation.scores import Scores
+
+_LEVELS = {
+    "sls_pt": "pretraining: 1 is public images, 2 is public video",
+    "sls_tl": "training labels: 3 is start and stop times",
+    "sls_td": "training data: 3 is train, 4 is train and validation",
+}
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("scores", nargs="+", metavar="SCORES", help="one score file for each test split")
+    parser.add_argument("--out", required=True, type=epath.Path, help="the zip to write")
+    parser.add_argument(
+        "--actions", choices=["head", "product"], help="rank actions by the head (default) or by verb × noun"
+    )
+    parser.add_argument("--partial", action="store_true", help="allow missing clips; the server will not")
+    levels = parser.add_argument_group("EPIC-KITCHENS-100's supervision levels (default: from the model)")
+    for key, meaning in _LEVELS.items():
+        levels.add_argument(f"--{key.replace('_', '-')}", type=int, choices=range(6), help=meaning)
+
+
+def run(args: argparse.Namespace) -> None:
+    members = {path: Scores.load(path) for path in args.scores}
+    levels = submission.declarations(members, {key: getattr(args, key) for key in _LEVELS})
+    source = submission.action_source(members, args.actions)
+    submission.write_submission(members, args.out, source, levels, args.partial)
+    for scores in members.values():
+        say(f"{scores.split}: {len(scores.ids):,} clips, with actions ranked by the {source}.")
+    if levels:
+        say(f"Declared {', '.join(f'{key}={level}' for key, level in levels.items())}.")
+    print(args.out)
