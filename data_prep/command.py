@@ -1,0 +1,100 @@
+"""`egoaco prepare`: turns videos and annotations into a dataset."""
+
+import argparse
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from egoaco_jax.data.dataset import open_dataset
+from egoaco_jax.data.frames import FrameSettings
+from egoaco_jax.data.probe import MAX_FPS
+
+from .convert import Options, convert
+from .own_csv import read_csv
+from .segments import Annotations
+
+_KINDS = {
+    "csv": "your own videos and a CSV of segments",
+}
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    kinds = parser.add_subparsers(dest="kind", metavar="KIND", required=True)
+    for kind, summary in _KINDS.items():
+        subparser = kinds.add_parser(kind, help=summary, description=summary, allow_abbrev=False)
+        _add_inputs(subparser, kind)
+        _add_options(subparser)
+
+
+def _add_inputs(parser: argparse.ArgumentParser, kind: str) -> None:
+    add = parser.add_argument
+    add("--annotations", type=_path, required=True, help="a CSV with video, start, stop, verb and noun")
+    add("--videos", type=_path, required=True, help="the folder that holds the videos")
+    add("--fps", type=_between(float, 0.1, MAX_FPS), help="frames stored a second (default: the video's)")
+
+
+def _add_options(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--out", type=_path, required=True, help="the dataset's folder")
+    add("--flow", action="store_true", help="also store optical flow")
+    add(
+        "--short-side",
+        type=_between(int, 16, 2160),
+        default=FrameSettings.short_side,
+        help=_default("pixels"),
+    )
+    add(
+        "--quality", type=_between(int, 1, 100), default=FrameSettings.jpeg_quality, help=_default("of JPEGs")
+    )
+    add("--workers", type=_between(int, 1, 1024), default=_cores(), help="threads (default: one a core)")
+    add("--part", type=_part, default=Options.part, metavar="I/N", help="do part I of N, counting from 1")
+    add(
+        "--shard-frames", type=_between(int, 1, 10**6), default=Options.shard_frames, help=_default("roughly")
+    )
+    add("--skip-damaged", action="store_true", help="go on without damaged videos, and record which")
+    add("--dry-run", action="store_true", help="check the input and estimate the disk needed, then stop")
+
+
+def run(args: argparse.Namespace) -> None:
+    options = Options(args.workers, args.flow, args.shard_frames, args.part, args.skip_damaged, args.dry_run)
+    if convert(_read_annotations(args), args.out, options):
+        dataset = open_dataset(args.out)
+        print(
+            f"{args.out}: "
+            + ", ".join(f"{len(split):,} {name}" for name, split in dataset.items())
+            + " clips"
+        )
+
+
+def _read_annotations(args: argparse.Namespace) -> Annotations:
+    return read_csv(args.annotations, args.videos, FrameSettings(args.short_side, args.quality, args.fps))
+
+
+def _cores() -> int:
+    """Those that this process may use, which under a scheduler is fewer than the machine has."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def _default(meaning: str) -> str:
+    return f"{meaning} (default: %(default)s)"
+
+
+def _path(text: str) -> Path:
+    return Path(text).expanduser()
+
+
+def _between(kind: type, lowest: float, highest: float) -> Callable[[str], Any]:
+    def number(text: str) -> Any:
+        if not lowest <= kind(text) <= highest:
+            raise argparse.ArgumentTypeError(f"{text} is not between {lowest} and {highest}")
+        return kind(text)
+
+    return number
+
+
+def _part(text: str) -> tuple[int, int]:
+    number, _, total = text.partition("/")
+    if not (number.isdecimal() and total.isdecimal() and 1 <= int(number) <= int(total)):
+        raise argparse.ArgumentTypeError(f"{text} is not a part: four parts are 1/4, 2/4, 3/4 and 4/4")
+    return int(number), int(total)

@@ -1,0 +1,58 @@
+"""The table that every annotation reader produces and the converter consumes."""
+
+import dataclasses
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from egoaco_jax.data.frames import FrameSettings
+from egoaco_jax.errors import UserError
+
+_MAX_LISTED = 50
+
+
+class Segment(NamedTuple):
+    id: str
+    video: str
+    start: float | None  # Seconds. None is the video's own start or end.
+    stop: float | None
+    verb: str | None
+    noun: str | None
+    splits: tuple[str, ...]
+    where: str  # The file and row, for messages.
+    participant: str | None = None
+    frame_numbers: tuple[int, int] | None = None  # Official ones, from 1 and inclusive. They beat the times.
+
+
+class Media(NamedTuple):
+    """Where a video's pictures are, and how to turn them into frames."""
+
+    path: Path
+    settings: FrameSettings
+    is_frames: bool = False  # Numbered JPEGs in a tar or a folder, in place of a video file.
+    official_flow: Path | None = None
+
+
+@dataclasses.dataclass(frozen=True)
+class Annotations:
+    name: str
+    segments: list[Segment]
+    media: dict[str, Media]
+    settings: FrameSettings
+    classes: dict[str, Any] = dataclasses.field(default_factory=dict)  # Official verbs, nouns and pairs.
+    official: dict[str, Any] = dataclasses.field(default_factory=dict)
+    subset: tuple[str, ...] = ()
+
+
+def listing(lines: Iterable[str], limit: int | None = _MAX_LISTED) -> str:
+    lines = list(lines)
+    rest = [f"… and {len(lines) - limit} more"] if limit and len(lines) > limit else []
+    return "".join(f"\n  {line}" for line in (*lines[:limit], *rest))
+
+
+def refuse_rows(problems: list[str]) -> None:
+    """Reports all bad rows at once, so that one round of editing fixes them."""
+    if problems:
+        raise UserError(
+            problems[0] if len(problems) == 1 else f"{len(problems)} problems:{listing(problems)}"
+        )

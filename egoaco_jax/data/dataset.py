@@ -1,0 +1,170 @@
+"""A prepared dataset: splits of clips whose frames are read on demand."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any, overload
+
+import numpy as np
+import simplejpeg
+
+from egoaco_jax.data.flow import stack_flow
+from egoaco_jax.data.frames import FrameSettings, Indices, checked_indices
+from egoaco_jax.data.index import CLIP_INDEX, STREAMS, ClipEntry, read_json, read_manifest
+from egoaco_jax.data.records import READ_ERRORS, Records
+from egoaco_jax.data.timing import stacked_fields
+from egoaco_jax.errors import UserError
+from egoaco_jax.vocabulary import Vocabulary
+
+
+class UnknownSplit(UserError, KeyError):
+    """Also a KeyError, which `in` and `get` rely on."""
+
+    __str__ = UserError.__str__
+
+
+class Clip:
+    """One annotated segment, and a `FrameSource`. `verb` and `noun` are None without a label."""
+
+    def __init__(self, dataset: Dataset, entry: ClipEntry) -> None:
+        self._dataset, self.entry = dataset, entry
+        self.id, self.video, self.participant = entry.id, entry.video, entry.participant
+        self.start, self.stop = entry.start, entry.stop
+        self.verb, self.noun = entry.verb, entry.noun
+        self.num_frames = entry.num_frames
+        self.size = entry.height, entry.width
+
+    def __repr__(self) -> str:
+        return f"Clip({self.id!r}, verb={self.verb!r}, noun={self.noun!r}, num_frames={self.num_frames})"
+
+    def frames(self, indices: Indices | None = None) -> np.ndarray:
+        """Upright RGB, uint8 [n, H, W, 3]. Without `indices`, every frame."""
+        wanted = checked_indices(indices, self.num_frames).tolist()
+        frames = np.empty((len(wanted), *self.size, 3), np.uint8)
+        decoded: dict[int, np.ndarray] = {}
+        for frame, index in zip(frames, wanted, strict=True):
+            if index in decoded:
+                frame[...] = decoded[index]
+            else:
+                self._decode("rgb", self.entry.rgb_record + index, frame)
+                decoded[index] = frame
+        return frames
+
+    def flow(self, indices: Indices, stack: int) -> np.ndarray:
+        """`stack` flow fields centred on each frame, uint8 [n, H, W, 2 * stack], as u0, v0, u1, v1…"""
+        if not self._dataset.has_flow:
+            raise UserError(f"{self._dataset.path} has no optical flow: prepare it again with --flow")
+        entry = self.entry
+        ticks = entry.first_tick + checked_indices(indices, self.num_frames)
+        own_fields = range(entry.first_field, entry.first_field + entry.num_fields)
+        return stack_flow(stacked_fields(ticks, stack, entry.flow_stride, own_fields), self.size, self._field)
+
+    def _field(self, field: int) -> np.ndarray:
+        planes = np.empty((2, *self.size), np.uint8)
+        first_record = self.entry.flow_record + 2 * (field - self.entry.first_field)
+        for axis, plane in enumerate(planes):
+            self._decode("flow", first_record + axis, plane)
+        return planes
+
+    def _decode(self, stream: str, record: int, out: np.ndarray) -> None:
+        records = self._dataset.records[stream]
+        colours = "RGB" if stream == "rgb" else "GRAY"
+        try:
+            image = simplejpeg.decode_jpeg(records.jpeg(record), colours, buffer=out)
+            if image.shape[:2] != self.size:
+                raise ValueError("a frame has the wrong size")
+        except READ_ERRORS as error:
+            raise UserError(
+                f"clip {self.id} cannot be read from {records.path_of(record)} ({error}): "
+                "delete that shard and run `egoaco prepare` again"
+            ) from None
+
+
+class Split(Sequence[Clip]):
+    """Clips in the annotation file's order."""
+
+    def __init__(self, dataset: Dataset, name: str, rows: list[int]) -> None:
+        self._dataset, self.name, self._rows = dataset, name, rows
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    @overload
+    def __getitem__(self, index: int) -> Clip: ...
+    @overload
+    def __getitem__(self, index: slice) -> Split: ...
+    def __getitem__(self, index: int | slice) -> Clip | Split:
+        if isinstance(index, slice):
+            return Split(self._dataset, self.name, self._rows[index])
+        return self._dataset.clip(self._rows[index])
+
+    def __repr__(self) -> str:
+        return f"Split({self.name!r} of dataset {self._dataset.fingerprint}, {len(self)} clips)"
+
+
+class Dataset(Mapping[str, Split]):
+    """Splits by name. They share the stored frames."""
+
+    def __init__(self, path: str | os.PathLike[str], expected_fingerprint: str | None = None) -> None:
+        self.path = Path(path).expanduser().absolute()
+        manifest = read_manifest(self.path)
+        self.name: str = manifest["name"]
+        self.fingerprint: str = manifest["fingerprint"]
+        if expected_fingerprint not in (None, self.fingerprint):
+            raise UserError(f"{self.path} was prepared again while it was in use: start again")
+        self.settings = FrameSettings.from_json(manifest["settings"])
+        self.has_flow: bool = manifest["has_flow"]
+        self.skipped_videos: tuple[str, ...] = tuple(manifest["skipped_videos"])
+        self.subset: tuple[str, ...] = tuple(manifest["subset"])
+        self.official: dict[str, Any] = manifest["official"]
+        self._classes: dict[str, Any] = manifest["classes"]
+        self.records = {stream: self._find_records(manifest["shards"][stream]) for stream in STREAMS}
+        index = read_json(self.path / CLIP_INDEX)
+        self._entries: list[list[Any]] = index["clips"]
+        self._splits = {name: Split(self, name, rows) for name, rows in index["splits"].items()}
+
+    def _find_records(self, shards: list[dict[str, Any]]) -> Records:
+        return Records(
+            [self.path / shard["file"] for shard in shards], [shard["records"] for shard in shards]
+        )
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Dataset, (self.path, self.fingerprint)
+
+    def __getitem__(self, name: str) -> Split:
+        if name not in self._splits:
+            raise UnknownSplit(f"{self.path} has no split {name!r}; its splits are {', '.join(self)}")
+        return self._splits[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._splits)
+
+    def __len__(self) -> int:
+        return len(self._splits)
+
+    def __repr__(self) -> str:
+        return f"Dataset({str(self.path)!r}, splits={list(self)})"
+
+    def clip(self, row: int) -> Clip:
+        return Clip(self, ClipEntry(*self._entries[row]))
+
+    def clips(self) -> Split:
+        """Every clip once, whatever its splits."""
+        return Split(self, "all", list(range(len(self._entries))))
+
+    def vocabulary(self, train_split: str) -> Vocabulary:
+        """The official classes in official order, or else the split's own in alphabetical order."""
+        labels = {(clip.verb, clip.noun) for clip in self[train_split] if clip.verb and clip.noun}
+        if not labels:
+            raise UserError(f"split {train_split!r} of {self.path} has no labelled clips to learn from")
+        verbs = tuple(self._classes.get("verbs") or sorted({verb for verb, _ in labels}))
+        nouns = tuple(self._classes.get("nouns") or sorted({noun for _, noun in labels}))
+        pairs = self._classes.get("pairs") or sorted((verbs.index(v), nouns.index(n)) for v, n in labels)
+        return Vocabulary(verbs, nouns, tuple((verb, noun) for verb, noun in pairs))
+
+
+def open_dataset(path: str | os.PathLike[str]) -> Dataset:
+    """Opens the --out folder of `egoaco prepare`."""
+    return Dataset(path)

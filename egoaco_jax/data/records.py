@@ -1,0 +1,84 @@
+"""ArrayRecord shards of JPEGs. Each record is a `tf.train.Example` with one feature, as TFDS expects."""
+
+from __future__ import annotations
+
+import bisect
+import functools
+import itertools
+import threading
+from collections.abc import Sequence
+from pathlib import Path
+
+from array_record.python.array_record_module import ArrayRecordReader, ArrayRecordWriter
+
+FEATURE = "jpeg"
+MAX_OPEN_SHARDS = 64
+_JPEG_START = b"\xff\xd8\xff"
+
+
+def _field(number: int, payload: bytes) -> bytes:
+    """A length-delimited protocol buffer field."""
+    header, length = bytearray([number << 3 | 2]), len(payload)
+    while length > 0x7F:
+        header.append(length & 0x7F | 0x80)
+        length >>= 7
+    return bytes([*header, length]) + payload
+
+
+def to_record(jpeg: bytes) -> bytes:
+    """Example.features.feature[FEATURE].bytes_list.value, without the second that TFDS takes to import."""
+    return _field(1, _field(1, _field(1, FEATURE.encode()) + _field(2, _field(1, _field(1, jpeg)))))
+
+
+def from_record(record: bytes) -> memoryview:
+    # The JPEG ends the record. No header before it holds its first bytes: they would be a length of 4 MB.
+    return memoryview(record)[record.index(_JPEG_START) :]
+
+
+def create_shard(path: Path) -> ArrayRecordWriter:
+    return ArrayRecordWriter(str(path), "group_size:1,uncompressed,max_parallelism:1")
+
+
+@functools.lru_cache(MAX_OPEN_SHARDS)
+def _open_shard(path: str, length: int) -> tuple[ArrayRecordReader, threading.Lock]:
+    """Shared by all datasets of a process. An evicted reader closes when its last user is done."""
+    reader = ArrayRecordReader(
+        path, "readahead_buffer_size:0,max_parallelism:0", file_reader_buffer_size=4096
+    )
+    if reader.num_records() != length:  # A truncated file reads as an empty one.
+        raise ValueError(f"it holds {reader.num_records()} of its {length} records")
+    return reader, threading.Lock()
+
+
+def close_shards() -> None:
+    _open_shard.cache_clear()
+
+
+class Records:
+    """The records of one stream, numbered across its shards. Safe to read from many threads."""
+
+    def __init__(self, paths: Sequence[Path], lengths: Sequence[int]) -> None:
+        self._paths = [str(path) for path in paths]
+        self._lengths = lengths
+        self._starts = [0, *itertools.accumulate(lengths)]
+
+    def __len__(self) -> int:
+        return self._starts[-1]
+
+    def path_of(self, number: int) -> str:
+        return self._paths[bisect.bisect_right(self._starts, number) - 1]
+
+    def jpeg(self, number: int) -> memoryview:
+        """Raises one of `READ_ERRORS` if the shard is missing or damaged."""
+        shard = bisect.bisect_right(self._starts, number) - 1
+        reader, lock = _open_shard(self._paths[shard], self._lengths[shard])
+        try:
+            with lock:
+                reader.seek(number - self._starts[shard])
+                return from_record(reader.read())
+        except READ_ERRORS:
+            close_shards()  # A reader that has failed once fails for its good records too.
+            raise
+
+
+READ_ERRORS = (RuntimeError, ValueError, IndexError)

@@ -1,0 +1,108 @@
+"""Tables as spreadsheets save them, and text that a spreadsheet must not evaluate."""
+
+import csv
+import io
+import re
+import unicodedata
+from collections.abc import Collection, Iterator, Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+import charset_normalizer
+
+from egoaco_jax.errors import UserError
+
+MAX_MEGABYTES = 256
+_SEPARATORS = ",;\t|"
+_MAX_TITLE_ROWS = 50
+# Apostrophes in front count too, so that a name that really starts with '= survives the round trip.
+_FORMULA = re.compile(r"'*(\s*[=+\-@]|[\t\r\n])")
+
+
+def protect(text: str) -> str:
+    """Prefixes an apostrophe where a spreadsheet would take the text for a formula."""
+    return f"'{text}" if _FORMULA.match(text) else text
+
+
+def unprotect(cell: str) -> str:
+    """The inverse of `protect`."""
+    return cell[1:] if cell.startswith("'") and _FORMULA.match(cell, 1) else cell
+
+
+def tidy(text: str) -> str:
+    """One spelling for text that looks the same: composed accents, single spaces, none at the ends."""
+    return " ".join(unicodedata.normalize("NFC", re.sub("[\ufeff\u200b]", "", text)).split())
+
+
+class Row(NamedTuple):
+    number: int  # As a spreadsheet numbers it: from 1, counting titles, the header and empty rows.
+    cells: dict[str, str]
+
+
+def read_table(
+    path: Path, required: Collection[str], optional: Collection[str] = (), aliases: Mapping[str, str] = {}
+) -> Iterator[Row]:
+    """The rows that are not empty, with the named columns. An absent optional column has no key."""
+    text = _read_text(path)
+    separator, header_number, header = _find_header(path, text, required, aliases)
+    wanted = [name for name in (*required, *optional) if name in header]
+    if repeated := [name for name in wanted if header.count(name) > 1]:
+        raise UserError(f"{path}, row {header_number}: two columns mean {repeated[0]!r}; rename one")
+    columns = {name: header.index(name) for name in wanted}
+    width = max(place for place, name in enumerate(header) if name) + 1
+    number = 0
+    try:
+        for number, cells in enumerate(_split(text, separator), 1):
+            if number <= header_number or not any(map(tidy, cells)) or _names(cells, aliases) == header:
+                continue
+            if any(map(tidy, cells[max(width, len(header)) :])):
+                raise UserError(
+                    f"{path}, row {number}: {len(cells)} cells under {width} headings. "
+                    f"Put quotes around any value that contains {separator!r}"
+                )
+            cells += [""] * (width - len(cells))
+            row = {name: unprotect(cells[place].strip()) for name, place in columns.items()}
+            if any(separator in cell and "\n" in cell for cell in row.values()):
+                raise UserError(f"{path}, row {number}: a quote opens here and is not closed on its line")
+            yield Row(number, row)
+    except csv.Error as error:
+        raise UserError(f"{path}, row {number + 1}: {error}. Look for a quote that is not closed") from None
+
+
+def _read_text(path: Path) -> str:
+    if not path.is_file():
+        raise UserError(f"{path} is a folder, not a CSV file" if path.is_dir() else f"{path} does not exist")
+    if path.stat().st_size > MAX_MEGABYTES << 20:
+        raise UserError(f"{path} is larger than the {MAX_MEGABYTES} MB allowed for a table")
+    text = charset_normalizer.from_path(path, cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
+    if text is None:
+        raise UserError(f"{path} is not text in a known encoding: save it as 'CSV UTF-8'")
+    return str(text)
+
+
+def _split(text: str, separator: str) -> Iterator[list[str]]:
+    return csv.reader(io.StringIO(text, newline=None), delimiter=separator, skipinitialspace=True)
+
+
+def _names(cells: list[str], aliases: Mapping[str, str]) -> list[str]:
+    names = (tidy(cell).casefold().replace(" ", "_") for cell in cells)
+    return [aliases.get(name, name) for name in names]
+
+
+def _find_header(
+    path: Path, text: str, required: Collection[str], aliases: Mapping[str, str]
+) -> tuple[str, int, list[str]]:
+    """The separator and the row that show the most of the required columns."""
+    top = io.StringIO(text[:100_000], newline=None).readlines()[:_MAX_TITLE_ROWS]
+    candidates = [
+        (separator, number, _names(cells, aliases))
+        for separator in _SEPARATORS
+        for number, cells in enumerate(_split("".join(top), separator), 1)
+    ]
+    best = max(candidates, key=lambda found: len(set(required) & set(found[2])), default=(",", 1, []))
+    if missing := [name for name in required if name not in best[2]]:
+        raise UserError(
+            f"{path} has no column named {', '.join(missing)}. It needs a header row with "
+            f"{', '.join(required)}; row {best[1]} has: {', '.join(best[2])[:200] or 'nothing'}"
+        )
+    return best
