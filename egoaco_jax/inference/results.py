@@ -1,0 +1,57 @@
+"""What a model says about a clip."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from egoaco_jax.evaluation.ranking import softmax
+from egoaco_jax.vocabulary import TASKS, Vocabulary
+
+
+class Guess(NamedTuple):
+    name: str
+    probability: float
+
+    def __str__(self) -> str:
+        return f"{self.name} {self.probability:.0%}"
+
+
+@dataclasses.dataclass(frozen=True)
+class Ranking:
+    """The likeliest classes, best first."""
+
+    verbs: tuple[Guess, ...]
+    nouns: tuple[Guess, ...]
+    actions: tuple[Guess, ...]
+
+    @classmethod
+    def of(cls, logits: Mapping[str, np.ndarray], vocabulary: Vocabulary, top: int | None) -> Ranking:
+        """`logits` maps each task to [classes]. A `top` of None keeps every class."""
+
+        def ranked(task: str) -> tuple[Guess, ...]:
+            probabilities, names = softmax(logits[task]), vocabulary.names(task)
+            best = np.argsort(-probabilities, kind="stable")[:top]
+            return tuple(Guess(names[i], float(probabilities[i])) for i in best)
+
+        return cls(*map(ranked, TASKS))
+
+    def to_json(self) -> dict[str, list[dict[str, str | float]]]:
+        return {key: [guess._asdict() for guess in guesses] for key, guesses in vars(self).items()}
+
+    def __str__(self) -> str:
+        rows = zip(TASKS, (self.verbs, self.nouns, self.actions), strict=True)
+        return "\n".join(f"{task:<8}{', '.join(map(str, guesses))}" for task, guesses in rows)
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Explanation:
+    """Where a model looked in one view of a clip. A model without attention leaves the maps empty."""
+
+    ranking: Ranking
+    frames: np.ndarray  # uint8 [T, H, W, 3], as the model saw them
+    attention: Mapping[str, np.ndarray]  # branch -> [T, h, w]
+    entries: Mapping[str, np.ndarray]  # branch -> [T], the dictionary entry chosen for each frame
