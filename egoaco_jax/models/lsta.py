@@ -1,0 +1,121 @@
+"""Long Short-Term Attention: Eq. 24–30 of the EgoACO paper.
+
+The attention (Eq. 24–26) never reads the memory, so it runs first for all frames, and the gates'
+convolution of y is one batched call. Only the memory (Eq. 27–30) is left in the costly scan.
+"""
+
+from typing import Any, NamedTuple
+
+import flax.linen as nn
+import jax.numpy as jnp
+from flax.linen import sigmoid, tanh
+from jax import Array
+from jax.typing import DTypeLike
+
+from egoaco_jax.models.cap import CAP, Dictionary, Pooled, attend, spatial_softmax
+from egoaco_jax.models.layers import KAIMING, Conv, gate_init, linear_init
+from egoaco_jax.models.settings import HeadSettings
+from egoaco_jax.ops import conv_by_patches
+
+
+class State(NamedTuple):
+    c: Array  # the memory [B, H, W, planes]
+    h: Array  # the output o ⊙ tanh(c)
+
+
+class ResidualCell(nn.Module):
+    """The one-plane ConvLSTM of Eq. 25. Its output h is the residual r."""
+
+    kaiming_init: bool
+
+    @nn.compact
+    def __call__(self, state: State, nu: Array) -> tuple[State, Array]:
+        gates = Conv(4, gate_init(1, 1, self.kaiming_init), form=conv_by_patches, name="gates")
+        i, f, candidate, o = jnp.split(gates(jnp.concatenate([nu, state.h], axis=-1)), 4, axis=-1)
+        c = sigmoid(f) * state.c + sigmoid(i) * tanh(candidate)
+        r = sigmoid(o) * tanh(c)
+        return State(c, r), r
+
+
+class LSTACell(nn.Module):
+    """One step of the memory, from W_c ∗ y [B, H, W, 4M] (gates i, f, c, o) and the mean of y [B, K]."""
+
+    settings: HeadSettings = HeadSettings()
+    dtype: DTypeLike = jnp.float32  # of the convolutions; the memory stays in float32
+
+    @nn.compact
+    def __call__(self, state: State, from_y: Array, mean_y: Array) -> tuple[State, Array]:
+        planes = self.settings.memory_planes
+        init = gate_init(planes, planes, self.settings.form.kaiming_init)
+
+        from_h = Conv(4 * planes, init, use_bias=False, name="from_h")(state.h.astype(self.dtype))
+        i, f, candidate, o = jnp.split(from_y + from_h, 4, axis=-1)  # Eq. 27
+        c = sigmoid(f) * state.c + sigmoid(i) * tanh(candidate)  # Eq. 28
+        if self.settings.output_gating:
+            attended = self._memory_attention(c, mean_y) * c
+            o += Conv(planes, init, name="from_memory")(attended.astype(self.dtype))  # Eq. 30
+        h = sigmoid(o) * tanh(c)
+        return State(c, h), h.mean((1, 2))
+
+    def _memory_attention(self, c: Array, mean_y: Array) -> Array:
+        """Eq. 29: weights over space [B, H, W, 1] as printed, or over planes [B, 1, 1, M] as released."""
+        settings, (_, height, width, planes) = self.settings, c.shape
+        entries, channels = settings.entries(settings.memory_entries), mean_y.shape[-1]
+        init = KAIMING if settings.form.kaiming_init else linear_init()
+        a_mem = self.param("memory_entries", init, (planes, entries))
+        scores = c.mean((1, 2)) @ a_mem
+
+        if settings.form.spatial_memory_attention:
+            a = a_mem.T[scores.argmax(-1)]
+            if settings.coupling:
+                a += height * width * mean_y @ self.param("coupling", init, (channels, planes))  # Eq. 23
+            return spatial_softmax(jnp.einsum("bhwm,bm->bhw", c, a))[..., None]
+        if settings.coupling:
+            scores += mean_y @ self.param("choice_coupling", init, (channels, entries))
+        return a_mem.T[scores.argmax(-1)][:, None, None]
+
+
+class LSTA(nn.Module):
+    """Encodes features x [B, T, H, W, K] as the action descriptor [B, M], and each step's mean output.
+
+    Without `recurrent_attention` and `output_gating` it is a plain ConvLSTM. `gate_bias` [B, T, H, W, 4M]
+    is added to the gates before their nonlinearities.
+    """
+
+    settings: HeadSettings = HeadSettings()
+    dictionary_size: int = 1000
+
+    @nn.compact
+    def __call__(
+        self, x: Array, dictionary: Dictionary | None = None, gate_bias: Array | float = 0.0
+    ) -> tuple[Pooled, Array]:
+        settings, form, planes = self.settings, self.settings.form, self.settings.memory_planes
+        batch, _, height, width, channels = x.shape
+
+        def zeros(planes: int) -> State:
+            return State(*jnp.zeros((2, batch, height, width, planes)))
+
+        y, attention, entry = x, None, None
+        if settings.recurrent_attention:
+            cap = CAP(
+                settings.entries(self.dictionary_size), normalised=form.normalised_attention, name="cap"
+            )
+            nu, entry = cap.activation_map(x, dictionary)  # Eq. 24
+            _, r = _over_time(ResidualCell)(form.kaiming_init, name="residual")(
+                zeros(1), nu[..., None]
+            )  # Eq. 25
+            attention = spatial_softmax(nu + r[..., 0])
+            y = attend(x, attention, form.normalised_attention)  # Eq. 26
+
+        gates = 3 if settings.output_gating else 4  # Eq. 30's output gate does not read y
+        init = gate_init(channels, planes, form.kaiming_init)
+        from_y = Conv(gates * planes, init, name="from_y")(y.astype(x.dtype))
+        from_y = jnp.pad(from_y, [(0, 0)] * 4 + [(0, (4 - gates) * planes)]) + gate_bias
+        cell = _over_time(LSTACell)(settings, x.dtype, name="cell")
+        last, outputs = cell(zeros(planes), from_y, y.mean((2, 3), dtype=from_y.dtype))
+        pool = jnp.sum if form.sums_descriptors else jnp.mean
+        return Pooled(pool(last.c, axis=(1, 2)), attention, entry), outputs  # Eq. 18
+
+
+def _over_time(cell: type[nn.Module]) -> Any:
+    return nn.scan(cell, variable_broadcast="params", split_rngs={"params": False}, in_axes=1, out_axes=1)

@@ -1,0 +1,33 @@
+"""LSTA-GRU: section 2 of the challenge report."""
+
+from collections.abc import Mapping
+
+import flax.linen as nn
+import jax.numpy as jnp
+from jax import Array
+
+from egoaco_jax.models.lsta import LSTA
+from egoaco_jax.models.prediction import MultiHead, Prediction
+from egoaco_jax.models.settings import Classes, HeadSettings
+
+
+class LSTAGRU(nn.Module):
+    """CNN-LSTA's scores, averaged with those of two GRUs that read LSTA's output at each step."""
+
+    classes: Classes
+    settings: HeadSettings = HeadSettings()
+    dictionary_size: int = 1000
+
+    @nn.compact
+    def __call__(self, features: Mapping[str, Array], dropout_keys: Array | None = None) -> Prediction:
+        classes, settings, planes = self.classes, self.settings, self.settings.memory_planes
+        action, outputs = LSTA(settings, self.dictionary_size, name="lsta")(features["action"])
+        final_states = [nn.RNN(nn.GRUCell(planes, name=f"gru{i}"))(outputs)[:, -1] for i in (1, 2)]
+
+        from_lsta = MultiHead(classes, settings, (planes,), name="classifier")
+        from_grus = MultiHead(classes, settings, (2 * planes,), dropout_stream=1, name="gru_classifier")
+        return (
+            from_lsta([action.descriptor], dropout_keys)
+            .averaged_with(from_grus([jnp.concatenate(final_states, axis=-1)], dropout_keys))
+            .explained_by(action=action)
+        )

@@ -1,0 +1,5 @@
+def pays(x, kernel):
+    return False
+
+
+conv = gradients = None
