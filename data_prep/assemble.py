@@ -10,7 +10,10 @@ from .workspace import shard_file_name
 
 
 def build_clip_index(
-    segments: list[Segment], videos: dict[str, StoredVideo], receipts: dict[str, dict[str, Any]]
+    segments: list[Segment],
+    order: dict[str, list[str]],
+    videos: dict[str, StoredVideo],
+    receipts: dict[str, dict[str, Any]],
 ) -> dict[str, Any]:
     first_records = {stream: _first_records(receipts, stream) for stream in STREAMS}
     clips: list[ClipEntry] = []
@@ -39,6 +42,9 @@ def build_clip_index(
                 flow_record=first_records["flow"].get(video.name, 0) + 2 * video.fields.rank(fields.start),
             )
         )
+    rows = {clip.id: row for row, clip in enumerate(clips)}
+    for split in order.keys() & splits.keys():
+        splits[split] = [rows[name] for name in order[split] if name in rows]
     return {"columns": ClipEntry._fields, "clips": clips, "splits": splits}
 
 

@@ -11,11 +11,17 @@ from egoaco_jax.data.frames import FrameSettings
 from egoaco_jax.data.probe import MAX_FPS
 
 from .convert import Options, convert
+from .egtea import read_egtea
+from .epic import read_epic
+from .official import Request
 from .own_csv import read_csv
 from .segments import Annotations
 
 _KINDS = {
     "csv": "your own videos and a CSV of segments",
+    "epic55": "EPIC-KITCHENS-55",
+    "epic100": "EPIC-KITCHENS-100",
+    "egtea": "EGTEA Gaze+",
 }
 
 
@@ -29,9 +35,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def _add_inputs(parser: argparse.ArgumentParser, kind: str) -> None:
     add = parser.add_argument
-    add("--annotations", type=_path, required=True, help="a CSV with video, start, stop, verb and noun")
-    add("--videos", type=_path, required=True, help="the folder that holds the videos")
-    add("--fps", type=_between(float, 0.1, MAX_FPS), help="frames stored a second (default: the video's)")
+    if kind == "csv":
+        add("--annotations", type=_path, required=True, help="a CSV with video, start, stop, verb and noun")
+        add("--videos", type=_path, required=True, help="the folder that holds the videos")
+        add("--fps", type=_between(float, 0.1, MAX_FPS), help="frames stored a second (default: the video's)")
+        return
+    add("--annotations", type=_path, required=True, help="the folder of official annotation files")
+    source = parser.add_mutually_exclusive_group(required=True)
+    source.add_argument("--videos", type=_path, help="a folder with the videos somewhere below it")
+    source.add_argument("--frames", type=_path, help="the same for extracted frames, in tars or unpacked")
+    add("--participants", nargs="+", default=[], metavar="ID", help="prepare only these, as in P01 P02")
+    add("--splits", nargs="+", default=[], metavar="NAME", help="prepare only these splits")
+    add("--compute-flow", action="store_true", help="compute optical flow even where official flow exists")
 
 
 def _add_options(parser: argparse.ArgumentParser) -> None:
@@ -57,6 +72,7 @@ def _add_options(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
+    args.flow = args.flow or getattr(args, "compute_flow", False)
     options = Options(args.workers, args.flow, args.shard_frames, args.part, args.skip_damaged, args.dry_run)
     if convert(_read_annotations(args), args.out, options):
         dataset = open_dataset(args.out)
@@ -68,7 +84,22 @@ def run(args: argparse.Namespace) -> None:
 
 
 def _read_annotations(args: argparse.Namespace) -> Annotations:
-    return read_csv(args.annotations, args.videos, FrameSettings(args.short_side, args.quality, args.fps))
+    if args.kind == "csv":
+        return read_csv(args.annotations, args.videos, FrameSettings(args.short_side, args.quality, args.fps))
+    request = Request(
+        annotations=args.annotations,
+        root=args.frames or args.videos,
+        from_frames=args.frames is not None,
+        settings=FrameSettings(args.short_side, args.quality),
+        participants=_words(args.participants, str.upper),
+        splits=_words(args.splits, str.lower),
+        prefers_official_flow=args.flow and not args.compute_flow,
+    )
+    return read_egtea(request) if args.kind == "egtea" else read_epic(args.kind, request)
+
+
+def _words(values: list[str], case: Callable[[str], str]) -> tuple[str, ...]:
+    return tuple(sorted(set(case(" ".join(values)).replace(",", " ").split())))
 
 
 def _cores() -> int:

@@ -51,6 +51,7 @@ def convert(annotations: Annotations, out: Path, options: Options) -> bool:
         description,
         [segment._replace(where="") for segment in annotations.segments],
         {name: signature(media) for name, media in annotations.media.items()},
+        annotations.order,
         options.shard_frames,
     )
 
@@ -63,7 +64,8 @@ def convert(annotations: Annotations, out: Path, options: Options) -> bool:
         return True
     videos, damaged = _check(annotations, options)
     shards = plan_shards(videos.values(), options.shard_frames)
-    own_shards = shards[options.part[0] - 1 :: options.part[1]]
+    part, parts = options.part
+    own_shards = shards[len(shards) * (part - 1) // parts : len(shards) * part // parts]
     if options.dry_run or not shards:
         _announce(own_shards, out, refuse=False)
         _refuse_damaged(damaged)
@@ -95,7 +97,7 @@ def convert(annotations: Annotations, out: Path, options: Options) -> bool:
             return False
         if damaged:
             console.say(f"Going on without these videos:{listing(sorted(damaged.values()), limit=None)}")
-        clip_index = build_clip_index(segments, videos, receipts)
+        clip_index = build_clip_index(segments, annotations.order, videos, receipts)
         manifest = build_manifest(description, clip_index, receipts, damaged)
         workspace.publish({**manifest, "recipe": recipe}, clip_index)
     return True

@@ -42,14 +42,19 @@ class Footage:
             is_ready = min(height, width) == self.settings.short_side
             self.size = (height, width) if is_ready else self.settings.scaled_size(height, width)
         self.last_field = self.timing.last_field(self.settings)
-        self._flow = [JpegFolder(media.official_flow, part) for part in "uv"] if media.official_flow else []
-        if self._flow:
-            self.last_field = min(folder.last_number() for folder in self._flow) - 1
+        if media.official_flow:
+            self.last_field = min(folder.last_number() for folder in self._flow_folders()) - 1
+
+    def _flow_folders(self) -> list[JpegFolder]:
+        """Made when needed, because each keeps its tar's table of contents in memory."""
+        path = self.media.official_flow
+        return [JpegFolder(path, part) for part in "uv"] if path else []
 
     def span(self, segment: Segment) -> range:
         """A segment's ticks. Raises ValueError if the row is at fault, and `VideoError` if the video is."""
         if segment.frame_numbers is None:
-            assert self._info, "official frames come with frame numbers"
+            if not self._info:
+                return self.timing.ticks
             self._info.require_until(segment.stop)
             if segment.start is not None and segment.start >= self._info.end:
                 end = f"the end of {segment.video}, {self._info.end:g} s"
@@ -70,12 +75,12 @@ class Footage:
     def times(self, segment: Segment) -> tuple[float, float]:
         if self._info and segment.frame_numbers is None:
             return self._info.clamp_times(segment.start, segment.stop)
-        return segment.start or 0.0, segment.stop or 0.0
+        return segment.start or 0.0, segment.stop or self.timing.ticks.stop / self.timing.fps
 
     def encode(self, ticks: Sequence[int], fields: Sequence[int]) -> dict[str, list[bytes]]:
         """The JPEGs of rising ticks and flow fields, by stream. The video is decoded once for both."""
         pairs = collections.deque(
-            () if self._flow else (self.timing.field_ticks(f, self.settings) for f in fields)
+            () if self.media.official_flow else (self.timing.field_ticks(f, self.settings) for f in fields)
         )
         stored, compared = set(ticks), {tick for pair in pairs for tick in pair}
         needed = sorted(stored | compared)
@@ -110,7 +115,9 @@ class Footage:
             yield jpeg if tick in stored else None, simplejpeg.decode_jpeg(jpeg) if tick in compared else None
 
     def _official_flow(self, fields: Sequence[int]) -> Iterator[bytes]:
-        for pair in zip(*(self._fitted(folder, fields, "GRAY") for folder in self._flow), strict=True):
+        for pair in zip(
+            *(self._fitted(folder, fields, "GRAY") for folder in self._flow_folders()), strict=True
+        ):
             yield from pair
 
     def _fitted(self, folder: JpegFolder, ticks: Sequence[int], colours: str) -> Iterator[bytes]:

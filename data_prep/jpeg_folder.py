@@ -36,7 +36,7 @@ class JpegFolder:
             )
             last = max((int(match[2]) for match in matches if match), default=0)
         else:
-            last = int(self._members()[:, 0].max(initial=0))
+            last = int(self._members[:, 0].max(initial=0))
         if not last:
             raise VideoError(
                 f"{self.path} holds no {Path(self._part, 'frame_0000000001.jpg')} or later frame"
@@ -51,7 +51,7 @@ class JpegFolder:
                     raise self._lacks(tick)
                 yield file.read_bytes()
             return
-        members = self._members()
+        members = self._members
         places = np.searchsorted(members[:, 0], np.add(ticks, 1))
         with self.path.open("rb", buffering=0) as tar:
             for tick, place in zip(ticks, places, strict=True):
@@ -69,13 +69,14 @@ class JpegFolder:
     def _lacks(self, tick: int) -> VideoError:
         return VideoError(f"{self.path} lacks {self._name(tick)}: it is an incomplete download")
 
+    @functools.cached_property
     def _members(self) -> np.ndarray:
         status = self.path.stat()
         with _LOCKS[self.path]:  # Threads that share a tar wait for one scan of it.
             return _scan_tar(self.path, status.st_size, status.st_mtime_ns).get(self._part, np.empty((0, 3)))
 
 
-@functools.lru_cache(8)
+@functools.lru_cache(16)
 def _scan_tar(path: Path, size: int, modified: int) -> dict[str, np.ndarray]:
     """For each part, rows of frame number, offset and size, sorted. A tar lists its files in any order."""
     rows: dict[str, array[int]] = collections.defaultdict(lambda: array("q"))

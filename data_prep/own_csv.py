@@ -12,7 +12,7 @@ from egoaco_jax.data.spreadsheet import Row, read_table, tidy
 from egoaco_jax.errors import UserError
 
 from .locate import VideoFinder
-from .segments import Annotations, Media, Segment, listing, refuse_rows
+from .segments import Annotations, Media, Segment, duplicate_ids, listing, refuse_rows
 
 VALIDATION_SHARE = 0.2
 _COLUMNS = ("video", "start", "stop", "verb", "noun")
@@ -47,7 +47,7 @@ def read_csv(path: Path, videos: Path, settings: FrameSettings) -> Annotations:
             segments.append(segment._replace(video=found or segment.video))
         except ValueError as error:
             problems.append(f"{where}: {error}")
-    refuse_rows(problems + _duplicate_ids(segments))
+    refuse_rows(problems + duplicate_ids(segments))
     if missing:
         names = listing(f"{video} (row {number})" for video, number in missing.items())
         raise UserError(f"{path} names videos that are not in {videos}. Check them and --videos:{names}")
@@ -78,15 +78,6 @@ def _spellings(cells: Iterable[str]) -> dict[str, str]:
     for name in filter(None, map(tidy, cells)):
         variants[name.casefold()].add(name)
     return {key: min(names) if len(names) == 1 else max(names).lower() for key, names in variants.items()}
-
-
-def _duplicate_ids(segments: list[Segment]) -> list[str]:
-    first: dict[str, Segment] = {}
-    return [
-        f"{segment.where}: the id {segment.id!r} is already used by {first[segment.id].where}"
-        for segment in segments
-        if segment.id and first.setdefault(segment.id, segment) is not segment
-    ]
 
 
 def _with_ids(segments: list[Segment]) -> list[Segment]:

@@ -42,12 +42,23 @@ class Annotations:
     classes: dict[str, Any] = dataclasses.field(default_factory=dict)  # Official verbs, nouns and pairs.
     official: dict[str, Any] = dataclasses.field(default_factory=dict)
     subset: tuple[str, ...] = ()
+    # A split's ids in order, where that is not the order of `segments`.
+    order: dict[str, list[str]] = dataclasses.field(default_factory=dict)
 
 
 def listing(lines: Iterable[str], limit: int | None = _MAX_LISTED) -> str:
     lines = list(lines)
     rest = [f"… and {len(lines) - limit} more"] if limit and len(lines) > limit else []
     return "".join(f"\n  {line}" for line in (*lines[:limit], *rest))
+
+
+def duplicate_ids(segments: list[Segment]) -> list[str]:
+    first: dict[str, Segment] = {}
+    return [
+        f"{segment.where}: the id {segment.id!r} is already used by {first[segment.id].where}"
+        for segment in segments
+        if segment.id and first.setdefault(segment.id, segment) is not segment
+    ]
 
 
 def refuse_rows(problems: list[str]) -> None:

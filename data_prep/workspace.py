@@ -19,7 +19,15 @@ import filelock
 import numpy as np
 
 from egoaco_jax.data import records
-from egoaco_jax.data.index import CLIP_INDEX, MANIFEST, STREAMS, WORK_FOLDER, read_json, read_manifest
+from egoaco_jax.data.index import (
+    CLIP_INDEX,
+    CONTACT_SHEET,
+    MANIFEST,
+    STREAMS,
+    WORK_FOLDER,
+    read_json,
+    read_manifest,
+)
 from egoaco_jax.errors import UserError
 
 _TFDS_FILES = ("dataset_info.json", "features.json")
@@ -40,11 +48,12 @@ class Workspace:
         self._pending = self._work / MANIFEST  # The manifest while shards are moving in or out.
         if folder.exists() and not folder.is_dir():
             raise UserError(f"--out {folder} is a file: give a new or empty folder")
-        if (folder / MANIFEST).exists() and not self._work.is_dir():
+        if self._work.is_dir() or not folder.exists():
+            return
+        if (folder / MANIFEST).exists():
             read_manifest(folder)  # A copy of a dataset may lack the work folder.
-        elif folder.exists() and any(not path.name.startswith(".") for path in folder.iterdir()):
-            if not self._work.is_dir():
-                raise UserError(f"--out {folder} holds other files: give a new or empty folder")
+        elif any(not path.name.startswith(".") for path in folder.iterdir()):
+            raise UserError(f"--out {folder} holds other files: give a new or empty folder")
 
     @contextlib.contextmanager
     def locked(self) -> Iterator[None]:
@@ -74,7 +83,7 @@ class Workspace:
     def unpublish(self) -> None:
         if self._manifest():
             (self.folder / MANIFEST).replace(self._pending)
-        for name in (MANIFEST, CLIP_INDEX, *_TFDS_FILES):
+        for name in (MANIFEST, CLIP_INDEX, CONTACT_SHEET, *_TFDS_FILES):
             (self.folder / name).unlink(missing_ok=True)
         if self._pending.exists():
             for stream, shard in _shards(read_json(self._pending)):

@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any, overload
 
 import numpy as np
-import simplejpeg
 
 from egoaco_jax.data.flow import stack_flow
 from egoaco_jax.data.frames import FrameSettings, Indices, checked_indices
@@ -72,8 +71,7 @@ class Clip:
         records = self._dataset.records[stream]
         colours = "RGB" if stream == "rgb" else "GRAY"
         try:
-            image = simplejpeg.decode_jpeg(records.jpeg(record), colours, buffer=out)
-            if image.shape[:2] != self.size:
+            if records.decode(record, colours, out).shape[:2] != self.size:
                 raise ValueError("a frame has the wrong size")
         except READ_ERRORS as error:
             raise UserError(

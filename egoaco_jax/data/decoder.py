@@ -8,13 +8,19 @@ from typing import NamedTuple
 
 import av
 import numpy as np
-from av.video.reformatter import ColorPrimaries, ColorTrc, Interpolation, VideoReformatter
 
 from egoaco_jax.data.frames import FrameSettings
-from egoaco_jax.data.probe import VideoError, VideoInfo, has_presentation_times, open_video, origin, reading
+from egoaco_jax.data.picture import Painter
+from egoaco_jax.data.probe import (
+    VideoError,
+    VideoInfo,
+    has_presentation_times,
+    open_video,
+    origin,
+    packets,
+    reading,
+)
 
-_SCALING = Interpolation.BICUBIC | Interpolation.ACCURATE_RND | Interpolation.FULL_CHR_H_INT
-_HDR_TRANSFERS = (ColorTrc.SMPTE2084, ColorTrc.ARIB_STD_B67)
 _BLIND_SEEK_SECONDS = 20  # Without an index of key frames, a shorter gap is decoded through.
 _REORDERED_FRAMES = 4
 
@@ -31,9 +37,7 @@ class Decoder:
         self._info = info
         self._threads = threads
         self._fps = info.timing(settings.fps).fps
-        height, width = settings.scaled_size(info.height, info.width)
-        self._height, self._width = (width, height) if info.transposed else (height, width)
-        self._scaler, self._tone_mapper = VideoReformatter(), VideoReformatter()
+        self._painter = Painter(info, settings)
         self._drawn: tuple[av.VideoFrame, np.ndarray] | None = None
         self._may_skip = True
         with reading(info.path):
@@ -49,7 +53,7 @@ class Decoder:
         with reading(self._info.path):
             frame = self._frame_at(time)
             if self._drawn is None or self._drawn[0] is not frame:
-                self._drawn = frame, self._draw(frame)
+                self._drawn = frame, self._painter.draw(frame)
         return self._drawn[1]
 
     def _open(self) -> None:
@@ -83,8 +87,7 @@ class Decoder:
         return self._shown.frame
 
     def _ended_early(self, last: _Timed, time: float) -> bool:
-        length = (last.frame.duration or 0) * self._time_base
-        return time > last.time + length + _REORDERED_FRAMES / self._info.rate
+        return min(time, self._info.last) > last.time + _REORDERED_FRAMES / self._info.rate
 
     def _should_seek(self, time: float) -> bool:
         if self._shown is not None and time < self._shown.time:
@@ -124,11 +127,10 @@ class Decoder:
         codec, period = self._stream.codec_context, 1 / self._info.rate
         by_pts = has_presentation_times(self._container)
         time = math.inf if after_seek else -period  # An untimed frame follows the one before it.
+        delay = 0 if by_pts else codec.reorder_depth * period
         key_time = None if after_seek else -math.inf
-        for packet in self._container.demux(self._stream):
+        for packet in packets(self._container, self._stream):
             due = self._seconds(packet.pts if by_pts else None)
-            if key_time is None and not packet.is_keyframe:
-                continue
             if key_time is None:
                 key_time = -math.inf if due is None else due
             if due is not None and due < key_time:
@@ -140,30 +142,10 @@ class Decoder:
             codec.skip_frame = "NONREF" if skip else "DEFAULT"
             for frame in codec.decode(packet):
                 stamped = self._seconds(frame.pts if by_pts else frame.dts)
-                time = time + period if stamped is None else stamped
+                time = time + period if stamped is None else stamped - delay
                 if frame.is_corrupt:
                     raise VideoError(f"{self._info.path} is damaged near {time:.2f} s")
                 yield _Timed(time, frame)
 
     def _seconds(self, stamp: int | None) -> float | None:
         return None if stamp is None else stamp * self._time_base - self._origin
-
-    def _draw(self, frame: av.VideoFrame) -> np.ndarray:
-        """One pass scales and applies the video's own colour matrix and range."""
-        is_hdr = frame.color_trc in _HDR_TRANSFERS
-        pixels = "rgb48le" if is_hdr else "rgb24"
-        frame = self._scaler.reformat(
-            frame, self._width, self._height, pixels, interpolation=_SCALING, threads=1
-        )
-        if is_hdr:
-            frame = self._tone_mapper.reformat(
-                frame,
-                format="rgb24",
-                dst_color_trc=ColorTrc.BT709,
-                dst_color_primaries=ColorPrimaries.BT709,
-                threads=1,
-            )
-        image = frame.to_ndarray()
-        if self._info.transposed:
-            image = image.transpose(1, 0, 2)
-        return np.ascontiguousarray(np.flip(image, self._info.flipped_axes))

@@ -9,6 +9,7 @@ from egoaco_jax.errors import UserError
 FORMAT_VERSION = 1
 MANIFEST = "dataset.json"  # Written last: a folder without it is unfinished.
 CLIP_INDEX = "clips.json"
+CONTACT_SHEET = "contact-sheet.jpg"
 WORK_FOLDER = ".egoaco-prepare"
 STREAMS = ("rgb", "flow")
 

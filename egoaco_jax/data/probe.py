@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+import itertools
+import math
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -19,6 +21,7 @@ MAX_HOURS = 100
 MAX_ASPECT_RATIO = 16
 _RATE_WHEN_UNKNOWN = 30.0
 _HEADER_SLACK_SECONDS = 0.5
+_MATROSKA_HEADER_BYTES = 256  # Ample for those of a block and a cluster.
 
 
 class VideoError(UserError):
@@ -32,7 +35,8 @@ class VideoInfo:
     path: Path
     rate: float
     begin: float  # When the first picture appears.
-    end: float  # When the last one has been shown.
+    last: float  # When the last one does.
+    end: float  # When that has been shown.
     promised_end: float | None  # The header's length, if the file stops well short of it.
     height: float  # As displayed: after rotation, with square pixels.
     width: float
@@ -83,6 +87,31 @@ def open_video(path: Path) -> tuple[InputContainer, av.VideoStream]:
     return container, stream
 
 
+def packets(container: InputContainer, stream: av.VideoStream) -> Iterator[av.Packet]:
+    """A stream's packets from its next key frame on, since a recording or a seek may start before one."""
+    every = _without_holes(container, stream) if _is_matroska(container) else container.demux(stream)
+    return itertools.dropwhile(lambda packet: not packet.is_keyframe, every)
+
+
+def _without_holes(container: InputContainer, stream: av.VideoStream) -> Iterator[av.Packet]:
+    """The Matroska demuxer steps over damage, which would pass for a pause but for the bytes lost."""
+    explained, time = math.inf, math.inf
+    for packet in container.demux():
+        if packet.stream is stream:
+            if packet.pos is not None and packet.pts is not None:
+                is_late = packet.pts - time > 2 * (packet.duration or 0)
+                if is_late and packet.pos > explained and not any(packet.iter_sidedata()):
+                    name = container.name.removeprefix("file:")
+                    raise VideoError(f"{name} is damaged near {float(time * packet.time_base):.2f} s")
+                explained, time = packet.pos, packet.pts
+            yield packet
+        explained += packet.size + _MATROSKA_HEADER_BYTES
+
+
+def _is_matroska(container: InputContainer) -> bool:
+    return "matroska" in container.format.name
+
+
 def origin(container: InputContainer) -> float:
     return (container.start_time or 0) / av.time_base
 
@@ -98,7 +127,7 @@ def probe(path: Path) -> VideoInfo:
         with container:
             rates = (stream.guessed_rate, stream.average_rate)
             rate = next((float(r) for r in rates if r and r <= MAX_FPS), _RATE_WHEN_UNKNOWN)
-            frame = next(container.decode(stream), None)
+            frame = next((frame for packet in packets(container, stream) for frame in packet.decode()), None)
             if frame is None:
                 raise VideoError(f"{path} has no picture: no frame can be decoded")
             begin = 0.0 if frame.pts is None else max(0.0, frame.time - origin(container))
@@ -107,8 +136,8 @@ def probe(path: Path) -> VideoInfo:
             height, width = float(frame.height), frame.width * float(stream.sample_aspect_ratio or 1)
             promised = (container.duration or 0) / av.time_base
             # Matroska counts its duration from zero, the others from the container's start.
-            promised -= origin(container) if "matroska" in container.format.name else 0
-        end, last_packet = _find_end(path, rate, near=promised) or _find_end(path, rate) or (0.0, 0.0)
+            promised -= origin(container) if _is_matroska(container) else 0
+        last, end, any_end = _find_end(path, rate, near=promised) or _find_end(path, rate) or (0, 0, 0)
     if end > MAX_HOURS * 3600 or max(height / width, width / height) > MAX_ASPECT_RATIO:
         raise VideoError(
             f"{path} lasts {end / 3600:.1f} hours at {width:.0f}×{height:.0f}; the limits are "
@@ -117,14 +146,14 @@ def probe(path: Path) -> VideoInfo:
     transposed, flipped_axes = _orientation(frame)
     if transposed:
         height, width = width, height
-    promised_end = promised if promised > last_packet + _HEADER_SLACK_SECONDS else None
-    return VideoInfo(path, rate, begin, end, promised_end, height, width, transposed, flipped_axes)
+    promised_end = promised if promised > any_end + _HEADER_SLACK_SECONDS else None
+    return VideoInfo(path, rate, begin, last, end, promised_end, height, width, transposed, flipped_axes)
 
 
-def _find_end(path: Path, rate: float, near: float = 0.0) -> tuple[float, float] | None:
-    """When the pictures end and when the last stream does. None if a seek to `near` finds no picture."""
+def _find_end(path: Path, rate: float, near: float = 0.0) -> tuple[float, float, float] | None:
+    """When the last picture starts and ends, and when all streams end. None if it finds no picture."""
     container, stream = open_video(path)
-    picture_end = any_end = 0.0
+    last = picture_end = any_end = 0.0
     with container, contextlib.suppress(av.FFmpegError):  # What can be read ends at the first error.
         zero = origin(container)
         if near > 0:
@@ -142,8 +171,9 @@ def _find_end(path: Path, rate: float, near: float = 0.0) -> tuple[float, float]
             else:
                 packet_end = picture_end + length
             any_end = max(any_end, packet_end)
-            picture_end = max(picture_end, packet_end) if is_picture else picture_end
-    return (picture_end, any_end) if picture_end else None
+            if is_picture:
+                last, picture_end = max(last, packet_end - length), max(picture_end, packet_end)
+    return (last, picture_end, any_end) if picture_end else None
 
 
 def _orientation(frame: av.VideoFrame) -> tuple[bool, tuple[int, ...]]:

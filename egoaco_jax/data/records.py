@@ -9,10 +9,13 @@ import threading
 from collections.abc import Sequence
 from pathlib import Path
 
+import numpy as np
+import simplejpeg
 from array_record.python.array_record_module import ArrayRecordReader, ArrayRecordWriter
 
 FEATURE = "jpeg"
 MAX_OPEN_SHARDS = 64
+READ_ERRORS = (RuntimeError, ValueError, IndexError)
 _JPEG_START = b"\xff\xd8\xff"
 
 
@@ -68,6 +71,13 @@ class Records:
     def path_of(self, number: int) -> str:
         return self._paths[bisect.bisect_right(self._starts, number) - 1]
 
+    def shard_ranges(self) -> list[range]:
+        return list(itertools.starmap(range, itertools.pairwise(self._starts)))
+
+    def decode(self, number: int, colours: str, out: np.ndarray | None = None) -> np.ndarray:
+        """uint8 [H, W, 3] for "RGB" and [H, W, 1] for "GRAY", written into `out` if that is given."""
+        return simplejpeg.decode_jpeg(self.jpeg(number), colours, buffer=out)
+
     def jpeg(self, number: int) -> memoryview:
         """Raises one of `READ_ERRORS` if the shard is missing or damaged."""
         shard = bisect.bisect_right(self._starts, number) - 1
@@ -79,6 +89,3 @@ class Records:
         except READ_ERRORS:
             close_shards()  # A reader that has failed once fails for its good records too.
             raise
-
-
-READ_ERRORS = (RuntimeError, ValueError, IndexError)

@@ -16,7 +16,7 @@ MAX_MEGABYTES = 256
 _SEPARATORS = ",;\t|"
 _MAX_TITLE_ROWS = 50
 # Apostrophes in front count too, so that a name that really starts with '= survives the round trip.
-_FORMULA = re.compile(r"'*(\s*[=+\-@]|[\t\r\n])")
+_FORMULA = re.compile(r"'*\s*[=+\-@\t\r\n]")
 
 
 def protect(text: str) -> str:
