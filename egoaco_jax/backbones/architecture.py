@@ -9,11 +9,12 @@ LAYERS = ("stem", "conv2_x", "conv3_x", "conv4_x", "conv5_x")
 
 
 class Block(NamedTuple):
-    """A Flax module over [N, H, W, C], or [N, S, H, W, C] for snippets, that computes in its input's dtype."""
+    """A Flax module over [N, H, W, C], or [N, S, H, W, C] for snippets, computing in its input's dtype."""
 
     module: Callable[..., Callable]
     options: Mapping[str, object]
     takes_hf: bool = True  # whether HF-TSN puts a gate before it
+    label: str = ""  # its name in the published network
 
 
 @dataclasses.dataclass(frozen=True)

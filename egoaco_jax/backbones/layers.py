@@ -1,4 +1,4 @@
-"""The unit that every backbone is built from."""
+"""The units that backbones are built from."""
 
 import flax.linen as nn
 import jax.numpy as jnp
@@ -26,3 +26,8 @@ class ConvBN(nn.Module):
         variance = self.variable("batch_stats", "var", jnp.ones, planes).value
         gain = scale * lax.rsqrt(variance + self.epsilon)
         return conv(x, kernel * gain, self.strides, self.padding) + (bias - mean * gain).astype(x.dtype)
+
+
+def mean_3x3(x: Array) -> Array:
+    """An average pool that keeps the size and, like PyTorch's and Caffe's, counts the padding."""
+    return nn.avg_pool(x, (3, 3), padding="SAME", count_include_pad=True)

@@ -42,8 +42,9 @@ def resnet(depths: Sequence[int], bottleneck: bool, width: int = 64, classes: in
     layers: dict[str, tuple[Block, ...]] = {"stem": (Block(Stem, {"width": width}, takes_hf=False),)}
     for level, (name, depth) in enumerate(zip(LAYERS[1:], depths, strict=True)):
         strides = [2 if level else 1] + [1] * (depth - 1)
+        options = {"width": width << level, "bottleneck": bottleneck}
         layers[name] = tuple(
-            Block(Residual, {"width": width << level, "stride": stride, "bottleneck": bottleneck})
-            for stride in strides
+            Block(Residual, options | {"stride": stride}, label=f"layer{level + 1}.{i}")
+            for i, stride in enumerate(strides)
         )
     return Architecture(layers, classes)

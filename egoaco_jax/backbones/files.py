@@ -1,0 +1,84 @@
+"""Fetching and reading PyTorch state dicts."""
+
+import re
+from collections.abc import Mapping
+from http.client import HTTPException
+from pathlib import Path
+from types import ModuleType
+
+import numpy as np
+import safetensors.numpy
+
+from egoaco_jax.errors import UserError
+
+StateDict = Mapping[str, np.ndarray]
+
+_WRAPPERS = ("state_dict", "model_state_dict", "model_state", "model")  # where training code keeps it
+_USE_A_FILE = "Check the connection, or fetch the file yourself and pass --config.model.weights=FILE"
+
+
+def download(source: str) -> Path:
+    """The cached copy of a Hugging Face model, or of a URL whose name ends in -SHA256_PREFIX.pth."""
+    return _from_url(source) if "://" in source else _from_hugging_face(source)
+
+
+def _from_hugging_face(repository: str) -> Path:
+    import huggingface_hub
+
+    try:
+        return Path(huggingface_hub.hf_hub_download(repository, "model.safetensors"))
+    except OSError as error:
+        raise UserError(f"cannot download {repository} from Hugging Face: {error}\n{_USE_A_FILE}") from error
+
+
+def _from_url(url: str) -> Path:
+    hub = _import_torch(url).hub
+    file = Path(hub.get_dir(), "checkpoints", url.rpartition("/")[2])
+    if not file.exists():
+        file.parent.mkdir(parents=True, exist_ok=True)
+        (hash_prefix,) = re.findall(r"-([0-9a-f]+)\.pth$", url)
+        try:  # PyTorch writes to a name of its own, checks the hash and only then renames
+            hub.download_url_to_file(url, str(file), hash_prefix)
+        except (OSError, HTTPException, RuntimeError) as error:
+            raise UserError(f"cannot download {url}: {error}\n{_USE_A_FILE}") from error
+    return file
+
+
+def read_state_dict(path: Path) -> StateDict:
+    """The tensors of a .safetensors file, or of a file that `torch.save` wrote. No code in it is run."""
+    path = path.expanduser()
+    if not path.is_file():
+        raise UserError(f"no weights file {path}")
+    if path.suffix.lower() != ".safetensors":
+        return _read_pickle(path)
+    try:
+        return safetensors.numpy.load_file(path)
+    except safetensors.SafetensorError as error:
+        raise UserError(f"{path} is not a complete safetensors file ({error}): fetch it again") from error
+
+
+def _read_pickle(path: Path) -> StateDict:
+    torch = _import_torch(path)
+    try:
+        stored = torch.load(path, map_location="cpu", weights_only=True)
+    except Exception as error:  # a damaged pickle can raise anything
+        raise UserError(
+            f"{path} is not a PyTorch file of plain weights: it is damaged, or holds other Python objects. "
+            "Fetch it again or, if you trust it, save its state dict alone with torch.save"
+        ) from error
+    if not isinstance(stored, Mapping):
+        raise UserError(f"{path} holds a {type(stored).__name__}, not a state dict")
+    state = next((stored[key] for key in _WRAPPERS if isinstance(stored.get(key), Mapping)), stored)
+    return {
+        str(key): value.detach().float().numpy() for key, value in state.items() if torch.is_tensor(value)
+    }
+
+
+def _import_torch(needed_for: object) -> ModuleType:
+    try:
+        import torch
+    except ImportError:
+        raise UserError(
+            f"reading {needed_for} needs PyTorch: pip install 'egoaco-jax[pth]', or use a .safetensors file"
+        ) from None
+    return torch
