@@ -1,5 +1,6 @@
 """A model's variables as one flat dictionary, which is easy to divide, compare and store."""
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -21,12 +22,12 @@ def nest(weights: Weights) -> dict[str, Any]:
     return traverse_util.unflatten_dict(weights, sep="/")
 
 
+def action_copy(name: str) -> str:
+    """For a weight of the object or context branch's conv5_x, its twin in the action branch."""
+    return re.sub(f"/{LAYERS[-1]}_(object|context)/", f"/{LAYERS[-1]}_action/", name)
+
+
 def conv5_copies_are_equal(weights: Weights) -> bool:
     """Whether the object and context branches still have the action branch's conv5_x."""
-    copies = (f"/{LAYERS[-1]}_object/", f"/{LAYERS[-1]}_context/")
-    return all(
-        np.array_equal(value, weights[name.replace(copy, f"/{LAYERS[-1]}_action/")])
-        for name, value in weights.items()
-        for copy in copies
-        if copy in name
-    )
+    twins = ((name, action_copy(name)) for name in weights)
+    return all(np.array_equal(weights[name], weights[twin]) for name, twin in twins if name != twin)

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 import flax.linen as nn
+import jax
 from jax import Array
 
 from egoaco_jax.models.encoder import DEPTH, Encoder
@@ -41,3 +42,16 @@ class Recognizer(nn.Module):
     def encodes_steps_alone(self) -> bool:
         """Whether a time step's encoding depends on no other step, so that clips can share it."""
         return not any(encoder.hf for encoder in self.encoders.values())
+
+
+def average_views(
+    model: Recognizer, variables: Mapping[str, Any], views: Inputs, start: int = 0
+) -> Prediction:
+    """From test views [B, V, ...]: logits averaged over the views, and the first view's attention."""
+    clips, count = jax.tree.leaves(views)[0].shape[:2]
+    flat = jax.tree.map(lambda x: x.reshape(clips * count, *x.shape[2:]), views)
+    out = jax.tree.map(
+        lambda x: x.reshape(clips, count, *x.shape[1:]), model.apply(variables, flat, start=start)
+    )
+    attention, entries = jax.tree.map(lambda x: x[:, 0], (out.attention, out.entries))
+    return Prediction(out.verb.mean(1), out.noun.mean(1), out.action.mean(1), attention, entries)

@@ -1,0 +1,129 @@
+"""Batches for training and evaluation, loaded by Grain ahead of the step that needs them.
+
+A training batch depends on the seed and the step alone. So no iterator state is saved, and a run may
+resume with any number of hosts, devices and workers.
+"""
+
+import contextlib
+import dataclasses
+import multiprocessing
+import os
+import shutil
+import signal
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, Protocol
+
+import cv2
+import grain
+import numpy as np
+
+from egoaco_jax.data.frames import FrameSource
+from egoaco_jax.data.views import Views, ViewSettings, evaluation_views, row, write_training_view
+from egoaco_jax.errors import UserError
+
+_CORES_PER_WORKER = 4
+_SHARED_MEMORY_PER_WORKER = 1 << 30
+
+
+class Augmenter(Protocol):
+    def __call__(self, clips: Sequence[int], draws: Sequence[int]) -> Any:
+        """Model inputs [n, ...] that hold, for each clip, its augmented view number `draw`."""
+
+
+@dataclasses.dataclass(frozen=True)
+class AugmentedFrames:
+    source: Sequence[FrameSource]
+    settings: ViewSettings
+    seed: int
+
+    def __call__(self, clips: Sequence[int], draws: Sequence[int]) -> Views:
+        views = self.settings.empty(len(clips))
+        for i, (clip, draw) in enumerate(zip(clips, draws, strict=True)):
+            rng = np.random.default_rng([self.seed, clip, draw])
+            write_training_view(self.source[clip], self.settings, rng, row(views, i))
+        return views
+
+
+class TrainingBatches:
+    """Some rows of each step's global batch. Shuffled epochs follow one another, so no clip is dropped."""
+
+    def __init__(self, augment: Augmenter, labels: np.ndarray, seed: int, batch_size: int) -> None:
+        self._augment, self._labels, self._batch_size = augment, labels, batch_size
+        self._order = grain.MapDataset.range(len(labels)).shuffle(seed).repeat()
+
+    def clips(self, step: int) -> list[int]:
+        return [self._order[step * self._batch_size + i] for i in range(self._batch_size)]
+
+    def __call__(self, step: int, rows: range) -> dict[str, Any]:
+        positions = step * self._batch_size + np.array(rows)
+        clips = [self._order[position] for position in positions.tolist()]
+        epochs = (positions // len(self._labels)).tolist()
+        return {
+            "inputs": self._augment(clips, epochs),
+            "labels": self._labels[clips],  # [B, 3]: verb, noun, action
+            "positions": positions.astype(np.uint32),  # seed each clip's dropout
+        }
+
+
+def evaluation_batch(
+    source: Sequence[FrameSource], settings: ViewSettings, batch_size: int, rows: range, index: int
+) -> Views:
+    """Some rows [n, V, ...] of batch `index`. Rows past the last clip are black, and not to be scored."""
+    views = settings.empty(len(rows), settings.test_views)
+    for i, clip in enumerate(index * batch_size + np.array(rows)):
+        if clip < len(source):
+            evaluation_views(source[clip], settings, row(views, i))
+        else:
+            for stream in row(views, i).values():
+                stream.fill(0)
+    return views
+
+
+@contextlib.contextmanager
+def prefetched(load: Callable[[int], Any], indices: range, workers: int = 0) -> Iterator[Iterator[Any]]:
+    """`load(index)` for each index in order, computed ahead in threads or in `workers` processes."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    workers = min(_default_workers(cores) if workers < 0 else workers, len(indices))
+    threads = min(max(cores // max(workers, 1), 1), 2 * _CORES_PER_WORKER)
+    cv2.setNumThreads(1)  # the parallelism is over batches
+    batches = grain.MapDataset.source(indices).map(load).to_iter_dataset(grain.ReadOptions(threads, threads))
+    if workers:
+        options = grain.MultiprocessingOptions(workers, per_worker_buffer_size=1)
+        batches = batches.mp_prefetch(options, worker_init_fn=_start_worker)
+    with contextlib.closing(iter(batches)) as iterator:
+        yield _naming_dead_workers(iterator)
+
+
+def _default_workers(cores: int) -> int:
+    """Decoding releases the GIL, so a few threads scale. Past that, use processes if /dev/shm has room."""
+    if cores <= 2 * _CORES_PER_WORKER or not os.access("/dev/shm", os.W_OK):
+        return 0
+    workers = min(cores // _CORES_PER_WORKER, shutil.disk_usage("/dev/shm").free // _SHARED_MEMORY_PER_WORKER)
+    return workers if workers > 2 else 0
+
+
+def _start_worker(index: int, count: int) -> None:
+    """Leaves signals to the parent, which saves before it stops, and never outlives it."""
+
+    def follow_parent() -> None:
+        if parent := multiprocessing.parent_process():
+            parent.join()
+            os._exit(1)
+
+    cv2.setNumThreads(1)
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    threading.Thread(target=follow_parent, daemon=True).start()
+
+
+def _naming_dead_workers(batches: Iterator[Any]) -> Iterator[Any]:
+    try:
+        yield from batches
+    except RuntimeError as error:
+        if "terminated unexpectedly" not in str(error):
+            raise
+        raise UserError(
+            "a data worker died, most often for lack of memory or of room in /dev/shm. "
+            "Run the command again, with fewer --config.run.workers (0 uses threads)"
+        ) from None

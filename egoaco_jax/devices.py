@@ -1,0 +1,124 @@
+"""Devices and hosts: joining a cluster, the data mesh, and moving arrays onto it."""
+
+import contextlib
+import importlib.util
+import os
+import sys
+import traceback
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, NoReturn
+
+import jax
+import numpy as np
+from jax.experimental import multihost_utils
+from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec
+
+from egoaco_jax.errors import UserError
+
+AXIS = "data"
+_CACHE_BYTES = 4 << 30
+
+
+def use_compilation_cache() -> None:
+    """Keeps compiled programs between commands, unless the user has set a cache up already."""
+    if jax.config.values["jax_compilation_cache_dir"] is None:
+        home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+        jax.config.update("jax_compilation_cache_dir", str(home / "egoaco-jax" / "compiled"))
+        jax.config.update("jax_compilation_cache_max_size", _CACHE_BYTES)  # a limit also makes JAX lock it
+        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.2)
+
+
+def join_cluster() -> None:
+    """Connects to the job's other processes, if the environment names any. Call it before using JAX."""
+    if jax.distributed.is_initialized():
+        return
+    env = os.environ
+    if "EGOACO_NUM_PROCESSES" in env:
+        if missing := {"JAX_COORDINATOR_ADDRESS", "EGOACO_PROCESS_ID"} - env.keys():
+            raise UserError(f"EGOACO_NUM_PROCESSES is set, so {' and '.join(sorted(missing))} must be too")
+        jax.distributed.initialize(
+            num_processes=int(env["EGOACO_NUM_PROCESSES"]),
+            process_id=int(env["EGOACO_PROCESS_ID"]),
+            cluster_detection_method="deactivate",
+        )
+    elif int(env.get("SLURM_STEP_NUM_TASKS", "1")) > 1:
+        jax.distributed.initialize(cluster_detection_method="slurm")
+    elif _has_tpu():
+        jax.distributed.initialize()
+    if jax.process_count() > 1:
+        # Connections time out quickly while they open, so open them before one host has a long download.
+        multihost_utils.sync_global_devices("joined")
+
+
+def _has_tpu() -> bool:
+    chips = [*Path("/dev").glob("accel[0-9]*"), *Path("/dev/vfio").glob("[0-9]*")]
+    return bool(chips) and importlib.util.find_spec("libtpu") is not None
+
+
+def is_leader() -> bool:
+    """Whether this is the one process that downloads, writes files and reports."""
+    return jax.process_index() == 0
+
+
+def from_leader(tree: Any, like: Any) -> Any:
+    """The leader's arrays on every host. The others pass None, and take the shapes from `like`."""
+    if jax.process_count() == 1:
+        return tree
+    if not is_leader():
+        tree = jax.tree.map(lambda leaf: np.zeros(leaf.shape, leaf.dtype), like)
+    return multihost_utils.broadcast_one_to_all(tree)
+
+
+def data_mesh() -> Mesh:
+    # In order of process, so that each host's part of a batch is one run of rows.
+    devices = sorted(jax.devices(), key=lambda device: (device.process_index, device.id))
+    return Mesh(np.array(devices), (AXIS,), axis_types=(AxisType.Auto,))
+
+
+def host_rows(batch_size: int) -> range:
+    share = batch_size // jax.process_count()
+    return range(jax.process_index() * share, (jax.process_index() + 1) * share)
+
+
+def shard(host_part: Any, mesh: Mesh) -> Any:
+    """A global batch, divided among the devices, from this host's rows of it."""
+    return jax.make_array_from_process_local_data(NamedSharding(mesh, PartitionSpec(AXIS)), host_part)
+
+
+def replicate(tree: Any, mesh: Mesh) -> Any:
+    return jax.make_array_from_process_local_data(NamedSharding(mesh, PartitionSpec()), tree)
+
+
+@contextlib.contextmanager
+def named_failures() -> Iterator[None]:
+    """Explains the runtime's failures, and keeps a failed process from waiting for the other hosts."""
+    try:
+        try:
+            yield
+        except (jax.errors.JaxRuntimeError, ValueError, MemoryError) as error:
+            raise _explained(error) from None
+    except Exception as error:
+        if not jax.distributed.is_initialized():
+            raise
+        abort(str(error) if isinstance(error, UserError | OSError) else traceback.format_exc())
+
+
+def _explained(error: Exception) -> Exception:
+    text = str(error).partition("\n")[0]
+    if isinstance(error, MemoryError) or "RESOURCE_EXHAUSTED" in text or "out of memory" in text.lower():
+        return UserError(
+            f"out of memory ({text}). Double --config.run.micro_batches, or set --config.run.remat=true: "
+            "neither changes the result. `egoaco plan` shows what each stage needs"
+        )
+    if jax.distributed.is_initialized() and any(name in text.lower() for name in ("gloo", "nccl")):
+        return UserError(
+            f"lost another host ({text}). Start the job again: it resumes from its last checkpoint"
+        )
+    return error
+
+
+def abort(message: str) -> NoReturn:
+    """Ends the process from any thread, without the exit handlers that would wait for other hosts."""
+    print(f"error: {message}", file=sys.stderr, flush=True)
+    os._exit(1)

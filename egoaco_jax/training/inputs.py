@@ -1,0 +1,92 @@
+"""A run's dataset: its labelled training clips, their batches, and the validation split."""
+
+import functools
+from collections.abc import Callable, Sequence
+
+import numpy as np
+from ml_collections import ConfigDict
+
+from egoaco_jax.config import config_from_json, config_to_json
+from egoaco_jax.data.dataset import open_dataset
+from egoaco_jax.data.pipeline import AugmentedFrames, Augmenter, TrainingBatches
+from egoaco_jax.description import Description
+from egoaco_jax.errors import UserError
+from egoaco_jax.evaluation.metrics import compute_metrics
+from egoaco_jax.evaluation.scores import Scores
+from egoaco_jax.evaluation.scoring import Scorer
+from egoaco_jax.training.feature_cache import cache_features
+from egoaco_jax.training.stages import StagePlan
+from egoaco_jax.weights import Weights
+
+
+class TrainingData:
+    def __init__(self, config: ConfigDict) -> None:
+        if not config.data.dir:
+            raise UserError(
+                "name the dataset with --config.data.dir=DATASET, the --out folder of `egoaco prepare`"
+            )
+        self._dataset = dataset = open_dataset(config.data.dir)
+        self.config = config = config_from_json(config_to_json(config))  # a copy, for the absolute path
+        config.data.dir = str(dataset.path)
+        vocabulary = dataset.vocabulary(config.data.train_split)
+        self.description = Description(config, vocabulary, dataset.settings, dataset.fingerprint)
+        if "flow" in self.description.views.streams and not dataset.has_flow:
+            raise UserError(
+                f"this model reads optical flow, and {dataset.path} has none: prepare it with --flow"
+            )
+
+        self.clips = [clip for clip in dataset[config.data.train_split] if clip.verb is not None]
+        self.steps_per_epoch = len(self.clips) / config.batch_size
+        self._labels = np.array([vocabulary.encode(clip.verb, clip.noun) for clip in self.clips], np.int32)
+        self._frames = AugmentedFrames(self.clips, self.description.views, config.seed)
+        self._shallowest: Augmenter | None = None
+        self.validation = self._validation_split()
+
+    def _validation_split(self) -> str | None:
+        name = self.config.data.validation_split
+        if not name or (name == "validation" and name not in self._dataset):
+            return None
+        return name if any(clip.verb is not None for clip in self._dataset[name]) else None
+
+    def _batches_of(self, augment: Augmenter) -> TrainingBatches:
+        return TrainingBatches(augment, self._labels, self.config.seed, self.config.batch_size)
+
+    def clip_ids(self, step: int) -> list[str]:
+        return [self.clips[clip].id for clip in self._batches_of(self._frames).clips(step)]
+
+    def batches(
+        self,
+        plans: Sequence[StagePlan],
+        plan: StagePlan,
+        weights: Weights,
+        shares_conv5: bool,
+        on_batch: Callable[[], None],
+    ) -> tuple[TrainingBatches, int]:
+        """A stage's batches, and how many layers their inputs have been through."""
+        if not self.config.cached_views or not plan.frozen_layers:
+            return self._batches_of(self._frames), 0
+        model = self.description.build_model(shares_conv5=shares_conv5)
+
+        def cache(source: Augmenter, layers: int) -> Augmenter:
+            return cache_features(
+                source, len(self.clips), self.config.cached_views, model, weights, layers, on_batch
+            )
+
+        # The layers that no stage trains run once for the whole run, and each stage goes on from there.
+        never_trained = min(other.frozen_layers for other in plans)
+        if self._shallowest is None:
+            self._shallowest = cache(self._frames, never_trained) if never_trained else self._frames
+        deeper = plan.frozen_layers > never_trained
+        cached = cache(self._shallowest, plan.frozen_layers) if deeper else self._shallowest
+        return self._batches_of(cached), plan.frozen_layers
+
+    def validate(self, weights: Weights, on_batch: Callable[[], None]) -> dict[str, float]:
+        assert self.validation is not None
+        logits = self._scorer(weights, self._dataset[self.validation], on_batch)
+        return compute_metrics(
+            Scores.of_split(self._dataset, self.validation, self.description.vocabulary, logits)
+        )
+
+    @functools.cached_property
+    def _scorer(self) -> Scorer:
+        return Scorer(self.description)

@@ -1,0 +1,39 @@
+"""A run's curves: `metrics.jsonl` and TensorBoard events."""
+
+import json
+import time
+from typing import Any
+
+import tensorboardX
+from etils import epath
+
+from egoaco_jax.files import write_atomically
+
+_SECONDS_BETWEEN_WRITES = 10
+
+
+class Logs:
+    """Forgets what was logged after `first_step`, because a resumed run takes those steps again."""
+
+    def __init__(self, run: epath.Path, first_step: int) -> None:
+        self._file = run / "metrics.jsonl"
+        lines = self._file.read_text().splitlines() if self._file.exists() else []
+        self._lines = [line for line in lines if json.loads(line)["step"] <= first_step]
+        self._board = tensorboardX.SummaryWriter(str(run / "tensorboard"), purge_step=first_step + 1)
+        self._written_at = time.monotonic()
+
+    def write(self, step: int, stage: str, split: str, values: dict[str, Any]) -> None:
+        self._lines.append(json.dumps({"step": step, "stage": stage, "split": split} | values))
+        for name, value in values.items():
+            self._board.add_scalar(f"{split}/{name}", value, step)
+        if time.monotonic() - self._written_at > _SECONDS_BETWEEN_WRITES:
+            self.flush()
+
+    def flush(self) -> None:
+        # Whole, because buckets cannot append and a kill must not leave half a line.
+        write_atomically(self._file, "".join(f"{line}\n" for line in self._lines).encode())
+        self._written_at = time.monotonic()
+
+    def close(self) -> None:
+        self._board.close()
+        self.flush()
