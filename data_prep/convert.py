@@ -21,7 +21,7 @@ from egoaco_jax.errors import UserError
 from .assemble import build_clip_index, build_manifest, describe
 from .footage import Footage
 from .plan import Piece, Shard, StoredVideo, digest, plan_shards, signature
-from .segments import Annotations, Segment, listing, refuse_rows
+from .segments import Annotations, Media, listing, refuse_rows
 from .workspace import Converted, Workspace
 
 _Item = TypeVar("_Item")
@@ -119,34 +119,40 @@ def _refuse_damaged(damaged: dict[str, str]) -> None:
 
 def _check(annotations: Annotations, options: Options) -> tuple[dict[str, StoredVideo], dict[str, str]]:
     """Inspects every video. Returns the usable ones and what is wrong with the others, by name."""
-    segments: dict[str, list[Segment]] = collections.defaultdict(list)
+    with console.progress("Checking", len(annotations.media), "videos") as bar:
+        found = _counted(_in_order(_inspect, annotations.media.values(), options.workers), bar)
+        inspected = dict(zip(annotations.media, found, strict=True))
+    damaged = {name: fault for name, fault in inspected.items() if isinstance(fault, str)}
+    footages = {name: footage for name, footage in inspected.items() if isinstance(footage, Footage)}
+    spans: dict[str, list[range]] = collections.defaultdict(list)
+    bad_rows, cut_rows = [], []
     for segment in annotations.segments:
-        segments[segment.video].append(segment)
-
-    def check_video(name: str) -> tuple[StoredVideo | str, list[str], list[str]]:
-        spans, bad_rows, cut_rows = [], [], []
+        if segment.video in damaged:
+            continue
+        footage = footages[segment.video]
         try:
-            footage = Footage(annotations.media[name])
-            for segment in segments[name]:
-                try:
-                    spans.append(footage.span(segment))
-                except ValueError as error:
-                    bad_rows.append(f"{segment.where}: {error}")
-                if (segment.stop or 0) > (end := footage.times(segment)[1]) + 1:
-                    cut_rows.append(f"{segment.where}: {name} ends at {end:g} s")
-        except (VideoError, OSError) as error:
-            return str(error), [], []
-        return StoredVideo(name, footage, spans, options.has_flow), bad_rows, cut_rows
+            spans[segment.video].append(footage.span(segment))
+        except ValueError as error:
+            bad_rows.append(f"{segment.where}: {error}")
+        except VideoError as error:
+            damaged[segment.video] = str(error)
+            del footages[segment.video]
+        else:
+            if (segment.stop or 0) > (end := footage.times(segment)[1]) + 1:
+                cut_rows.append(f"{segment.where}: {segment.video} ends at {end:g} s")
+    refuse_rows(bad_rows)
+    if cut_rows:
+        console.say(f"warning: these segments stop well after their video, and are cut:{listing(cut_rows)}")
+    return {
+        name: StoredVideo(name, f, spans[name], options.has_flow) for name, f in footages.items()
+    }, damaged
 
-    with console.progress("Checking", len(segments), "videos") as bar:
-        results = dict(
-            zip(segments, _counted(_in_order(check_video, segments, options.workers), bar), strict=True)
-        )
-    refuse_rows([row for _, bad_rows, _ in results.values() for row in bad_rows])
-    if cut := [row for _, _, cut_rows in results.values() for row in cut_rows]:
-        console.say(f"warning: these segments stop well after their video, and are cut there:{listing(cut)}")
-    videos = {name: found for name, (found, _, _) in results.items() if isinstance(found, StoredVideo)}
-    return videos, {name: found for name, (found, _, _) in results.items() if isinstance(found, str)}
+
+def _inspect(media: Media) -> Footage | str:
+    try:
+        return Footage(media)
+    except (VideoError, OSError) as error:
+        return str(error)
 
 
 def _announce(shards: list[Shard], out: Path, refuse: bool) -> None:
@@ -159,7 +165,7 @@ def _announce(shards: list[Shard], out: Path, refuse: bool) -> None:
     sizes = f"about {tqdm.format_sizeof(needed, 'B')} of disk, and {tqdm.format_sizeof(free, 'B')} is free"
     if refuse and needed > free:
         raise UserError(f"{out} needs {sizes}: make room, or choose another --out")
-    console.say(f"{frames:,} frames in {len(shards):,} shards need {sizes}.")
+    console.say(f"{frames:,} frames need {sizes}.")
 
 
 def _bytes_per_frame(shards: list[Shard], frames: int) -> float:

@@ -17,7 +17,10 @@ from .segments import Annotations, Media, Segment, duplicate_ids, listing, refus
 VALIDATION_SHARE = 0.2
 _COLUMNS = ("video", "start", "stop", "verb", "noun")
 _SPLIT_NAMES = {"training": "train", "val": "validation", "valid": "validation", "testing": "test"}
-_TIME = re.compile(r"(?:(?:(\d{1,4}):)?(\d{1,4}):)?((?:\d{1,9}(?:\.\d*)?|\.\d+)(?:e-\d+)?)", re.I | re.A)
+_TIME = re.compile(
+    r"(?:(?:(\d{1,4}):)?(\d{1,4}):)?((?:\d{1,9}(?:\.\d*)?|\.\d+)(?:e[-+]?\d\d?)?)", re.I | re.A
+)
+_MAYBE_THOUSANDS = re.compile(r"[1-9]\d{0,2}([.,])\d{3}")
 
 
 def parse_time(text: str) -> float:
@@ -37,7 +40,8 @@ def read_csv(path: Path, videos: Path, settings: FrameSettings) -> Annotations:
         raise UserError(f"{path} has a header but no rows")
     finder = VideoFinder(videos)
     spelling = {task: _spellings(row.cells[task] for row in rows) for task in ("verb", "noun")}
-    segments, problems, missing = [], [], {}
+    segments, problems = [], _ambiguous_times(path, rows)
+    missing: dict[str, int] = {}
     for row in rows:
         where = f"{path}, row {row.number}"
         try:
@@ -53,6 +57,19 @@ def read_csv(path: Path, videos: Path, settings: FrameSettings) -> Annotations:
         raise UserError(f"{path} names videos that are not in {videos}. Check them and --videos:{names}")
     media = {segment.video: Media(videos / segment.video, settings) for segment in segments}
     return Annotations("csv", _with_splits(_with_ids(segments)), media, settings)
+
+
+def _ambiguous_times(path: Path, rows: list[Row]) -> list[str]:
+    """1,250 is a decimal only if nothing suggests that this file uses commas for thousands; so is 1.250."""
+    times = [(row.number, row.cells[column]) for row in rows for column in ("start", "stop")]
+    clear = [text for _, text in times if ":" not in text and not _MAYBE_THOUSANDS.fullmatch(text)]
+    decimal_marks = {mark for mark in ".," if any(mark in text for text in clear)}
+    decimal_marks = decimal_marks or set("." if rows[0].separator == "," else ".,")
+    return [
+        f"{path}, row {number}: {text!r} could be thousands or a decimal. Write all times in one way"
+        for number, text in times
+        if (match := _MAYBE_THOUSANDS.fullmatch(text)) and match[1] not in decimal_marks
+    ]
 
 
 def _read_row(row: Row, where: str, spelling: dict[str, dict[str, str]]) -> Segment:

@@ -39,11 +39,13 @@ class Decoder:
         self._fps = info.timing(settings.fps).fps
         self._painter = Painter(info, settings)
         self._drawn: tuple[av.VideoFrame, np.ndarray] | None = None
+        self._frames: Iterator[_Timed]
         self._may_skip = True
         with reading(info.path):
             self._open()
 
     def close(self) -> None:
+        self._frames = iter(())  # The generator refers to this object, and would keep its frames alive.
         self._container.close()
 
     def image(self, tick: int) -> np.ndarray:

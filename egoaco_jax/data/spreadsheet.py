@@ -4,17 +4,18 @@ import csv
 import io
 import re
 import unicodedata
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-import charset_normalizer
+from bs4.dammit import UnicodeDammit
 
 from egoaco_jax.errors import UserError
 
 MAX_MEGABYTES = 256
 _SEPARATORS = ",;\t|"
 _MAX_TITLE_ROWS = 50
+_INVISIBLE = re.compile(r"[\x00-\x08\x0e-\x1b\x7f\ufeff\u200b]")
 # Apostrophes in front count too, so that a name that really starts with '= survives the round trip.
 _FORMULA = re.compile(r"'*\s*[=+\-@\t\r\n]")
 
@@ -31,20 +32,19 @@ def unprotect(cell: str) -> str:
 
 def tidy(text: str) -> str:
     """One spelling for text that looks the same: composed accents, single spaces, none at the ends."""
-    return " ".join(unicodedata.normalize("NFC", re.sub("[\ufeff\u200b]", "", text)).split())
+    return " ".join(unicodedata.normalize("NFC", _INVISIBLE.sub("", text)).split())
 
 
 class Row(NamedTuple):
     number: int  # As a spreadsheet numbers it: from 1, counting titles, the header and empty rows.
     cells: dict[str, str]
+    separator: str
 
 
-def read_table(
-    path: Path, required: Collection[str], optional: Collection[str] = (), aliases: Mapping[str, str] = {}
-) -> Iterator[Row]:
+def read_table(path: Path, required: Collection[str], optional: Collection[str] = ()) -> Iterator[Row]:
     """The rows that are not empty, with the named columns. An absent optional column has no key."""
     text = _read_text(path)
-    separator, header_number, header = _find_header(path, text, required, aliases)
+    separator, header_number, header = _find_header(path, text, required)
     wanted = [name for name in (*required, *optional) if name in header]
     if repeated := [name for name in wanted if header.count(name) > 1]:
         raise UserError(f"{path}, row {header_number}: two columns mean {repeated[0]!r}; rename one")
@@ -53,7 +53,7 @@ def read_table(
     number = 0
     try:
         for number, cells in enumerate(_split(text, separator), 1):
-            if number <= header_number or not any(map(tidy, cells)) or _names(cells, aliases) == header:
+            if number <= header_number or not any(map(tidy, cells)) or _names(cells) == header:
                 continue
             if any(map(tidy, cells[max(width, len(header)) :])):
                 raise UserError(
@@ -64,7 +64,7 @@ def read_table(
             row = {name: unprotect(cells[place].strip()) for name, place in columns.items()}
             if any(separator in cell and "\n" in cell for cell in row.values()):
                 raise UserError(f"{path}, row {number}: a quote opens here and is not closed on its line")
-            yield Row(number, row)
+            yield Row(number, row, separator)
     except csv.Error as error:
         raise UserError(f"{path}, row {number + 1}: {error}. Look for a quote that is not closed") from None
 
@@ -74,28 +74,23 @@ def _read_text(path: Path) -> str:
         raise UserError(f"{path} is a folder, not a CSV file" if path.is_dir() else f"{path} does not exist")
     if path.stat().st_size > MAX_MEGABYTES << 20:
         raise UserError(f"{path} is larger than the {MAX_MEGABYTES} MB allowed for a table")
-    text = charset_normalizer.from_path(path, cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
-    if text is None:
-        raise UserError(f"{path} is not text in a known encoding: save it as 'CSV UTF-8'")
-    return str(text)
+    # A byte order mark decides, or else the first of these that fits: what spreadsheets save.
+    return UnicodeDammit(path.read_bytes(), user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
 
 
 def _split(text: str, separator: str) -> Iterator[list[str]]:
     return csv.reader(io.StringIO(text, newline=None), delimiter=separator, skipinitialspace=True)
 
 
-def _names(cells: list[str], aliases: Mapping[str, str]) -> list[str]:
-    names = (tidy(cell).casefold().replace(" ", "_") for cell in cells)
-    return [aliases.get(name, name) for name in names]
+def _names(cells: list[str]) -> list[str]:
+    return [tidy(cell).casefold() for cell in cells]
 
 
-def _find_header(
-    path: Path, text: str, required: Collection[str], aliases: Mapping[str, str]
-) -> tuple[str, int, list[str]]:
+def _find_header(path: Path, text: str, required: Collection[str]) -> tuple[str, int, list[str]]:
     """The separator and the row that show the most of the required columns."""
     top = io.StringIO(text[:100_000], newline=None).readlines()[:_MAX_TITLE_ROWS]
     candidates = [
-        (separator, number, _names(cells, aliases))
+        (separator, number, _names(cells))
         for separator in _SEPARATORS
         for number, cells in enumerate(_split("".join(top), separator), 1)
     ]

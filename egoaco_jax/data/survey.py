@@ -46,7 +46,9 @@ def _overview(dataset: Dataset) -> Iterator[str]:
 
 
 def _length_table(dataset: Dataset, splits: Sequence[str]) -> list[str]:
-    rows = [("split", "clips", "labelled", "videos", "frames (min/median/max)", "seconds")]
+    rows: list[tuple[str, ...]] = [
+        ("split", "clips", "labelled", "videos", "frames (min/median/max)", "seconds")
+    ]
     for name in splits:
         clips = list(dataset[name])
         frames = np.percentile([clip.num_frames for clip in clips], (0, 50, 100))
