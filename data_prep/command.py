@@ -1,11 +1,11 @@
 """`egoaco prepare`: turns videos and annotations into a dataset."""
 
 import argparse
-import os
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from egoaco_jax.data.cores import usable_cores
 from egoaco_jax.data.dataset import open_dataset
 from egoaco_jax.data.frames import FrameSettings
 from egoaco_jax.data.probe import MAX_FPS
@@ -62,7 +62,9 @@ def _add_options(parser: argparse.ArgumentParser) -> None:
     add(
         "--quality", type=_between(int, 1, 100), default=FrameSettings.jpeg_quality, help=_default("of JPEGs")
     )
-    add("--workers", type=_between(int, 1, 1024), default=_cores(), help="threads (default: one a core)")
+    add(
+        "--workers", type=_between(int, 1, 1024), default=usable_cores(), help="threads (default: one a core)"
+    )
     add("--part", type=_part, default=Options.part, metavar="I/N", help="do part I of N, counting from 1")
     add(
         "--shard-frames", type=_between(int, 1, 10**6), default=Options.shard_frames, help=_default("roughly")
@@ -100,11 +102,6 @@ def _read_annotations(args: argparse.Namespace) -> Annotations:
 
 def _words(values: list[str], case: Callable[[str], str]) -> tuple[str, ...]:
     return tuple(sorted(set(case(" ".join(values)).replace(",", " ").split())))
-
-
-def _cores() -> int:
-    """Those that this process may use, which under a scheduler is fewer than the machine has."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def _default(meaning: str) -> str:

@@ -10,6 +10,7 @@ from PIL import Image, ImageDraw, ImageFont, ImageOps
 from tqdm import tqdm
 
 from egoaco_jax import console
+from egoaco_jax.data.cores import usable_cores
 from egoaco_jax.data.dataset import Clip, Dataset
 from egoaco_jax.data.records import READ_ERRORS, Records
 from egoaco_jax.errors import UserError
@@ -110,7 +111,7 @@ def verify(dataset: Dataset) -> int:
         (records, numbers) for records in dataset.records.values() for numbers in records.shard_ranges()
     ]
     total = sum(len(numbers) for _, numbers in shards)
-    with console.progress("Verifying", total, "records") as bar, ThreadPoolExecutor() as pool:
+    with console.progress("Verifying", total, "records") as bar, ThreadPoolExecutor(usable_cores()) as pool:
         faults = list(pool.map(_first_fault, *zip(*shards, strict=True), itertools.repeat(bar)))
     if named := [f"\n  {fault}" for fault in faults if fault]:
         raise UserError(f"delete these damaged shards, and run `egoaco prepare` again:{''.join(named)}")
