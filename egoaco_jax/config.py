@@ -64,6 +64,7 @@ def default_config() -> ConfigDict:
     config.model.family = "egoaco"  # or "lsta_gru", "tsn", "hf_tsn", "flow", "two_stream"
     config.model.backbone = "resnet34"
     config.model.weights = "published"  # or a .safetensors or .pth file, or "random"
+    config.model.dictionary_size = 0  # C; the backbone's number of classes if 0
     config.model.mean = ()  # on the 0–255 scale, in the backbone's channel order; its own if empty
     config.model.std = ()
 

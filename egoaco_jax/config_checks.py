@@ -28,6 +28,7 @@ _RANGES = {
     "cached_views": (0, 1000),
     "model.memory_planes": (1, 16384),
     "model.memory_entries": (1, 1e6),
+    "model.dictionary_size": (0, 1e6),
     "model.dropout": (0, 0.99),
     "data.frames": (1, 1024),
     "data.size": (16, 4096),

@@ -38,6 +38,7 @@ class Description:
     vocabulary: Vocabulary
     frames: FrameSettings = dataclasses.field(default_factory=FrameSettings)  # how videos became frames
     dataset_fingerprint: str = ""
+    clip_seconds: float = 2.0  # the median training clip, which suits a timeline's window
 
     @property
     def views(self) -> ViewSettings:
@@ -72,14 +73,15 @@ class Description:
                 model.backbone, self.preprocessing, branches, shares_conv5=shares_conv5, **shared
             )
         if "flow" in STREAMS[model.family]:
-            # Centred so that a flip, 255 − u, negates it; scaled like the channels that the stem was trained on.
+            # Centred so that a flip, 255 − u, negates it; scaled like the colours that the stem learned from.
             grey = Preprocessing(mean=(127.5,), std=(sum(self.preprocessing.std) / 3,))
             flow = models.Encoder(model.backbone, grey, ("flow",), **shared)
         supervised = tuple(task for task in TASKS if any(task in stage.losses for stage in config.stages))
         return models.Recognizer(self._head(settings), rgb, flow, self.vocabulary.pairs, supervised)
 
     def _head(self, settings: models.HeadSettings) -> nn.Module:
-        family, dictionary_size = self.config.model.family, BACKBONES[self.config.model.backbone].classes
+        family = self.config.model.family
+        dictionary_size = self.config.model.dictionary_size or BACKBONES[self.config.model.backbone].classes
         classes = models.Classes(*(len(self.vocabulary.names(task)) for task in TASKS))
         with_dictionary = {
             "egoaco": models.EgoACO,
@@ -109,6 +111,7 @@ class Description:
             "config": config,
             "frames": self.frames.to_json(),
             "dataset_fingerprint": self.dataset_fingerprint,
+            "clip_seconds": self.clip_seconds,
             "vocabulary": self.vocabulary.to_json(),
         }
 
@@ -121,4 +124,5 @@ class Description:
             Vocabulary.from_json(stored["vocabulary"]),
             FrameSettings.from_json(stored["frames"]),
             stored["dataset_fingerprint"],
+            stored["clip_seconds"],
         )

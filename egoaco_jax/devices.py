@@ -1,8 +1,10 @@
 """Devices and hosts: joining a cluster, the data mesh, and moving arrays onto it."""
 
 import contextlib
+import ctypes
 import importlib.util
 import os
+import platform
 import sys
 import traceback
 from collections.abc import Iterator
@@ -18,6 +20,7 @@ from egoaco_jax.errors import UserError
 
 AXIS = "data"
 _CACHE_BYTES = 4 << 30
+_M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8  # from malloc.h
 
 
 def use_compilation_cache() -> None:
@@ -27,6 +30,16 @@ def use_compilation_cache() -> None:
         jax.config.update("jax_compilation_cache_dir", str(home / "egoaco-jax" / "compiled"))
         jax.config.update("jax_compilation_cache_max_size", _CACHE_BYTES)  # a limit also makes JAX lock it
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.2)
+
+
+def reuse_freed_memory() -> None:
+    """Stops glibc from handing large blocks back to the system as soon as they are freed.
+
+    XLA's CPU kernels allocate them at every call, and faulting them in again takes a third of a step.
+    """
+    if platform.libc_ver()[0] == "glibc" and not _has_accelerator():
+        for option, value in ((_M_MMAP_MAX, 0), (_M_TRIM_THRESHOLD, 2**31 - 1), (_M_ARENA_MAX, 1)):
+            ctypes.CDLL(None).mallopt(option, value)
 
 
 def join_cluster() -> None:
@@ -49,6 +62,11 @@ def join_cluster() -> None:
     if jax.process_count() > 1:
         # Connections time out quickly while they open, so open them before one host has a long download.
         multihost_utils.sync_global_devices("joined")
+
+
+def _has_accelerator() -> bool:
+    """Found without JAX, whose threads would take their own heaps as it starts."""
+    return _has_tpu() or Path("/dev/nvidiactl").exists()
 
 
 def _has_tpu() -> bool:

@@ -18,6 +18,7 @@ import cv2
 import grain
 import numpy as np
 
+from egoaco_jax.data.cores import usable_cores
 from egoaco_jax.data.frames import FrameSource
 from egoaco_jax.data.views import Views, ViewSettings, evaluation_views, row, write_training_view
 from egoaco_jax.errors import UserError
@@ -83,7 +84,7 @@ def evaluation_batch(
 @contextlib.contextmanager
 def prefetched(load: Callable[[int], Any], indices: range, workers: int = 0) -> Iterator[Iterator[Any]]:
     """`load(index)` for each index in order, computed ahead in threads or in `workers` processes."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    cores = usable_cores()
     workers = min(_default_workers(cores) if workers < 0 else workers, len(indices))
     threads = min(max(cores // max(workers, 1), 1), 2 * _CORES_PER_WORKER)
     cv2.setNumThreads(1)  # the parallelism is over batches

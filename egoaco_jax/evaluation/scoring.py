@@ -31,7 +31,7 @@ class Scorer:
             return {task: getattr(prediction, task) for task in TASKS}
 
         by_clip = PartitionSpec(devices.AXIS)
-        self._logits = jax.jit(
+        self.logits = jax.jit(
             jax.shard_map(
                 logits,
                 mesh=self._mesh,
@@ -61,7 +61,7 @@ class Scorer:
             progress("scoring", len(clips), "clips", disable=not devices.is_leader()) as bar,
         ):
             for views in loaded:
-                results.append(self._logits(weights, devices.shard(views, self._mesh)))
+                results.append(self.logits(weights, devices.shard(views, self._mesh)))
                 if len(results) > 1:  # one batch behind, so that the device never waits
                     results[-2] = jax.device_get(results[-2])
                     bar.update(batch_size)

@@ -6,6 +6,7 @@ a loop (LSTA's scan, gradient accumulation), so there the gradients are always m
 
 import functools
 import itertools
+import math
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -66,12 +67,13 @@ def _suits_winograd(x: Array, kernel: Array, geometry: Geometry) -> bool:
 
 @functools.partial(jax.jit, static_argnums=2)  # traced once for each shape
 def _forward(x: Array, kernel: Array, geometry: Geometry) -> Array:
-    def plain(x: Array, kernel: Array) -> Array:
-        return _xla_conv(x, kernel, *geometry)
-
-    if not _suits_winograd(x, kernel, geometry):
-        return plain(x, kernel)
-    return lax.platform_dependent(x, kernel, cpu=winograd.conv, default=plain)
+    plain = functools.partial(_xla_conv, **geometry._asdict())
+    on_cpu: Callable[[Array, Array], Array] = plain
+    if _suits_winograd(x, kernel, geometry):
+        on_cpu = winograd.conv
+    elif math.prod(kernel.shape[:-2]) == 1 or x.size < kernel.size:  # copying the patches costs little
+        on_cpu = functools.partial(conv_by_patches, **geometry._asdict())
+    return lax.platform_dependent(x, kernel, cpu=on_cpu, default=plain)
 
 
 @functools.partial(jax.jit, static_argnums=0)

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from egoaco_jax.backbones import LAYERS
+from egoaco_jax.backbones import BACKBONES, LAYERS
 from egoaco_jax.backbones.weights import Pretrained, load_pretrained
 from egoaco_jax.console import say
 from egoaco_jax.description import Description
@@ -50,7 +50,9 @@ def initial_weights(description: Description) -> Weights:
 def _is_published(name: str, description: Description) -> bool:
     _, part, *path = name.split("/")
     if part == "head":
-        return description.config.model.pooling == "cap" and "/".join(path[:-1]) in _DICTIONARIES
+        model = description.config.model
+        fits = model.pooling == "cap" and model.dictionary_size in (0, BACKBONES[model.backbone].classes)
+        return fits and "/".join(path[:-1]) in _DICTIONARIES
     return path[1].startswith("block")  # and not an HF gate
 
 
@@ -80,7 +82,9 @@ def _random(description: Description, names: list[str]) -> Weights:
         weights = flatten(description.build_model().init(key, inputs))
         return {name: weights[name] for name in names}
 
-    return jax.device_get(jax.jit(initialise)(jax.random.key(description.config.seed)))
+    # The default generator takes a second a weight to compile. This one differs by platform, hence the CPU.
+    with jax.default_device(jax.local_devices(backend="cpu")[0]):
+        return jax.device_get(jax.jit(initialise)(jax.random.key(description.config.seed, impl="unsafe_rbg")))
 
 
 def _kept_from(source: str, description: Description, wanted: Weights) -> Weights:

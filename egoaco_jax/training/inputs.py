@@ -29,13 +29,14 @@ class TrainingData:
         self.config = config = config_from_json(config_to_json(config))  # a copy, for the absolute path
         config.data.dir = str(dataset.path)
         vocabulary = dataset.vocabulary(config.data.train_split)
-        self.description = Description(config, vocabulary, dataset.settings, dataset.fingerprint)
+        self.clips = [clip for clip in dataset[config.data.train_split] if clip.verb is not None]
+        seconds = float(np.median([clip.stop - clip.start for clip in self.clips]))
+        self.description = Description(config, vocabulary, dataset.settings, dataset.fingerprint, seconds)
         if "flow" in self.description.views.streams and not dataset.has_flow:
             raise UserError(
                 f"this model reads optical flow, and {dataset.path} has none: prepare it with --flow"
             )
 
-        self.clips = [clip for clip in dataset[config.data.train_split] if clip.verb is not None]
         self.steps_per_epoch = len(self.clips) / config.batch_size
         self._labels = np.array([vocabulary.encode(clip.verb, clip.noun) for clip in self.clips], np.int32)
         self._frames = AugmentedFrames(self.clips, self.description.views, config.seed)

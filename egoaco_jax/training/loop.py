@@ -36,6 +36,7 @@ def train_and_evaluate(config: ConfigDict, workdir: epath.PathLike) -> dict[str,
     """Trains in `workdir`, or resumes there. Returns the metrics of the last validation that it ran."""
     check_config(config)
     devices.use_compilation_cache()
+    devices.reuse_freed_memory()
     with devices.named_failures(), contextlib.ExitStack() as exits:
         devices.join_cluster()
         check_batch(config, jax.device_count())
