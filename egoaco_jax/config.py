@@ -74,6 +74,7 @@ def default_config() -> ConfigDict:
     config.data.name = ""  # the official dataset that a recipe is for, whose counts `plan` knows
     config.data.train_split = "train"
     config.data.validation_split = "validation"  # used if the dataset has it
+    config.data.test_split = "test"  # what `evaluate` scores if there is no validation split
     config.data.synthetic_clips = 0  # without `dir`, render this many training clips of a synthetic kitchen
 
     # How the job uses the machine. These may change when a run resumes.

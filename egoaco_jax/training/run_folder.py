@@ -14,7 +14,13 @@ from egoaco_jax.weights import Weights, flatten
 
 DESCRIPTION_FILE = "run.json"
 # What a resumed run may change. Only the learning rate alters the result: it is the cure for divergence.
-_FREE = ("config/run/", "config/data/dir", "config/data/validation_split", "config/learning_rate_scale")
+_FREE = (
+    "config/run/",
+    "config/data/dir",
+    "config/data/validation_split",
+    "config/data/test_split",
+    "config/learning_rate_scale",
+)
 _MOST_DIFFERENCES_SHOWN = 12
 
 

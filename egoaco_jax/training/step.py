@@ -102,14 +102,10 @@ def make_step(
     return jax.jit(per_device, donate_argnums=0)
 
 
-def lower_step(
-    description: Description,
-    plan: StagePlan,
-    mesh: Mesh | AbstractMesh,
-    shares_conv5: bool,
-    platform: str | None = None,
-) -> jax.stages.Lowered:
-    """The step for shapes alone. With an abstract mesh, name the `platform` to lower it for."""
+def trace_step(
+    description: Description, plan: StagePlan, mesh: Mesh | AbstractMesh, shares_conv5: bool
+) -> Any:
+    """The step for shapes alone, to count or to lower."""
     size, weights = description.config.batch_size, description.abstract_weights()
     batch = {
         "inputs": description.abstract_inputs(size),
@@ -123,5 +119,4 @@ def lower_step(
 
     whole = placed((abstract_state(plan, weights), split_weights(weights, plan)[1]))
     by_clip = placed((batch, jax.ShapeDtypeStruct((mesh.size,), jnp.int32)), AXIS)
-    traced = make_step(description, plan, mesh, shares_conv5).trace(*whole, *by_clip)
-    return traced.lower(lowering_platforms=(platform,) if platform else None)
+    return make_step(description, plan, mesh, shares_conv5).trace(*whole, *by_clip)

@@ -1,0 +1,14 @@
+"""Dictionaries of one entry (section IV-C4).
+
+egoaco --config ablations/attentional_pooling --config.data.dir=DATASET
+"""
+
+from ml_collections import ConfigDict
+
+from egoaco_jax.config import load_config
+
+
+def get_config() -> ConfigDict:
+    config = load_config("ablations/egoaco")
+    config.model.pooling = "attentional"
+    return config

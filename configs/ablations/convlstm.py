@@ -1,0 +1,14 @@
+"""The ConvLSTM baseline (Table I).
+
+egoaco --config ablations/convlstm --config.data.dir=DATASET
+"""
+
+from ml_collections import ConfigDict
+
+from egoaco_jax.config import load_config
+
+
+def get_config() -> ConfigDict:
+    config = load_config("ablations/lsta")
+    config.model.update(recurrent_attention=False, output_gating=False, coupling=False)
+    return config

@@ -1,0 +1,14 @@
+"""LSTA with 200 entries in its memory dictionary (Table II).
+
+egoaco --config ablations/lsta_d200 --config.data.dir=DATASET
+"""
+
+from ml_collections import ConfigDict
+
+from egoaco_jax.config import load_config
+
+
+def get_config() -> ConfigDict:
+    config = load_config("ablations/lsta")
+    config.model.memory_entries = 200
+    return config

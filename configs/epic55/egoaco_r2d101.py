@@ -1,0 +1,14 @@
+"""EgoACO R2D-101 on EPIC-KITCHENS-55 (Table V).
+
+egoaco --config epic55/egoaco_r2d101 --config.data.dir=DATASET
+"""
+
+from ml_collections import ConfigDict
+
+from egoaco_jax.config import load_config
+
+
+def get_config() -> ConfigDict:
+    config = load_config("epic55/egoaco_r2d34")
+    config.model.backbone = "resnet101"
+    return config

@@ -1,0 +1,15 @@
+"""CNN-LSTA on Inception V3 (challenge report).
+
+egoaco --config epic55/lsta_inception_v3 --config.data.dir=DATASET
+"""
+
+from ml_collections import ConfigDict
+
+from egoaco_jax.config import load_config
+
+
+def get_config() -> ConfigDict:
+    config = load_config("epic55/lsta_r2d34")
+    config.model.backbone = "inception_v3"
+    config.data.size = 299
+    return config

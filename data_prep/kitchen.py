@@ -1,0 +1,143 @@
+"""A synthetic kitchen for the demo, rendered as ordinary video files and a CSV.
+
+Every clip shows three things under a swaying camera, and only the hand tells which of them is the noun.
+`put` is `take` played backwards and `close` is `open` played backwards, so only frame order tells the verb.
+"""
+
+import csv
+import dataclasses
+import itertools
+from collections.abc import Iterator
+from pathlib import Path
+
+import av
+import cv2
+import numpy as np
+
+from egoaco_jax.data.cores import usable_cores
+from egoaco_jax.data.frames import FrameSettings
+
+from .convert import Options, convert
+from .own_csv import read_csv
+
+HEIGHT, WIDTH, FPS, FRAMES = 128, 160, 8, 12
+TEST_CLIPS = 64
+_CLIPS_A_VIDEO = 16
+_VERBS = {"take": ("take", False), "put": ("take", True), "open": ("open", False), "close": ("open", True)}
+_SKIN, _LID = (226, 172, 140), (45, 45, 52)
+_CIRCLE = [(np.cos(angle), np.sin(angle)) for angle in np.linspace(0, 2 * np.pi, 20, endpoint=False)]
+# Each thing's colour and outline.
+_NOUNS = {
+    "pot": ((205, 40, 40), [*_CIRCLE[1:10], (-1.4, 0.2), (-1.4, -0.2), *_CIRCLE[11:], (1.4, -0.2), (1.4, 0.2)]),
+    "box": ((40, 85, 210), [(-1, -0.85), (1, -0.85), (1, 0.85), (-1, 0.85)]),
+    "bottle": ((35, 160, 65), [(-0.25, -1.1), (0.25, -1.1), (0.3, -0.4), (0.6, 0), (0.6, 1.2), (-0.6, 1.2), (-0.6, 0), (-0.3, -0.4)]),
+    "bag": ((240, 205, 40), [(-0.35, -0.9), (0.35, -0.9), (1.2, 1), (-1.2, 1)]),
+}  # fmt: skip
+
+
+@dataclasses.dataclass(frozen=True)
+class Scene:
+    verb: str
+    noun: str
+    frames: np.ndarray  # uint8 [FRAMES, HEIGHT, WIDTH, 3]
+    active: np.ndarray  # the noun's centre x, y and radius in each frame [FRAMES, 3], in pixels
+
+    def reversed(self) -> "Scene":
+        """The same labels on frames in the opposite order."""
+        return dataclasses.replace(self, frames=self.frames[::-1], active=self.active[::-1])
+
+
+def scenes(split: str, count: int) -> Iterator[Scene]:
+    """Every action equally often. "reversed" is "test" played backwards, so its verbs are all wrong."""
+    rng = np.random.default_rng(int(split != "train"))
+    actions = list(itertools.product(_VERBS, _NOUNS))
+    for i in range(count):
+        if i % len(actions) == 0:
+            rng.shuffle(actions)
+        scene = _scene(*actions[i % len(actions)], rng)
+        yield scene.reversed() if split == "reversed" else scene
+
+
+def _scene(verb: str, noun: str, rng: np.random.Generator) -> Scene:
+    motion, backwards = _VERBS[verb]
+    others = rng.choice([name for name in _NOUNS if name != noun], 2, replace=False)
+    columns = rng.permutation([-36, 0, 36]) + WIDTH / 2 + rng.uniform(-4, 4, 3)
+    places = np.stack([columns, rng.uniform(32, 62, 3)], axis=1)
+    radii, shoulder = rng.uniform(11, 14, 3), np.array([columns[0] + rng.uniform(-12, 12), HEIGHT + 30])
+    counter, sway, phase = _counter(rng), rng.uniform(-6, 6, 2), rng.uniform(0, 2 * np.pi)
+
+    frames, active = [], []
+    for progress in np.linspace(0, 1, FRAMES):
+        image = counter.copy()
+        for other, place, radius in zip(others, places[1:], radii[1:], strict=True):
+            _draw_thing(image, other, place, radius)
+        place, radius, lift = places[0], radii[0], 0.0
+        if motion == "take":  # towards the wearer, so lower and larger
+            place, radius = place + 0.4 * progress * (shoulder - place), radius * (1 + 0.5 * progress)
+        else:
+            lift = 1.6 * radius * progress
+        grip = place + (0, radius)
+        cv2.line(image, _point(shoulder), _point(grip + (0, 6)), _SKIN, 15, cv2.LINE_AA)
+        cv2.circle(image, _point(grip + (0, 2)), 11, _SKIN, -1, cv2.LINE_AA)
+        _draw_thing(image, noun, place, radius, lift)
+        shift = sway * np.sin(phase + 4 * progress)
+        move = np.array([[1, 0, shift[0]], [0, 1, shift[1]]])
+        frames.append(cv2.warpAffine(image, move, (WIDTH, HEIGHT), borderMode=cv2.BORDER_REPLICATE))
+        active.append((*(place + shift), radius))
+    scene = Scene(verb, noun, np.stack(frames), np.array(active))
+    return scene.reversed() if backwards else scene
+
+
+def _counter(rng: np.random.Generator) -> np.ndarray:
+    patches = rng.uniform(150, 200) + rng.uniform(-10, 10, 3) + rng.normal(0, 7, (6, 8, 1))
+    return cv2.resize(patches, (WIDTH, HEIGHT), interpolation=cv2.INTER_CUBIC).astype(np.uint8)
+
+
+def _draw_thing(image: np.ndarray, noun: str, place: np.ndarray, radius: float, lift: float = 0) -> None:
+    """`lift` raises the lid, in pixels."""
+    colour, outline = _NOUNS[noun]
+    cv2.fillPoly(image, [np.round(place + radius * np.array(outline)).astype(np.int32)], colour, cv2.LINE_AA)
+    lid = _point(place - (0, 0.8 * radius + lift))
+    cv2.ellipse(image, lid, _point(radius * np.array([0.8, 0.3])), 2 * lift, 0, 360, _LID, -1, cv2.LINE_AA)
+
+
+def _point(xy: np.ndarray) -> tuple[int, int]:
+    return round(xy[0]), round(xy[1])
+
+
+def render(folder: Path, train_clips: int) -> Path:
+    """Writes the videos, and last the CSV, whose path it returns."""
+    folder.mkdir(parents=True, exist_ok=True)
+    rows: list[tuple[object, ...]] = [("video", "start", "stop", "verb", "noun", "split")]
+    for split, count in (("train", train_clips), ("test", TEST_CLIPS), ("reversed", TEST_CLIPS)):
+        remaining = scenes(split, count)
+        for number in range(-(-count // _CLIPS_A_VIDEO)):
+            name, clips = f"{split}{number}.mp4", list(itertools.islice(remaining, _CLIPS_A_VIDEO))
+            _write_video(folder / name, np.concatenate([clip.frames for clip in clips]))
+            seconds = FRAMES / FPS
+            rows += [
+                (name, i * seconds, (i + 1) * seconds, c.verb, c.noun, split) for i, c in enumerate(clips)
+            ]
+    with (partial := folder / "segments.partial").open("w", newline="") as file:
+        csv.writer(file).writerows(rows)
+    return partial.replace(folder / "segments.csv")
+
+
+def _write_video(path: Path, frames: np.ndarray) -> None:
+    with av.open(path, "w") as container:
+        stream = container.add_stream("libx264", FPS, {"crf": "16", "preset": "veryfast"})
+        stream.height, stream.width = HEIGHT, WIDTH
+        for frame in frames:
+            container.mux(stream.encode(av.VideoFrame.from_ndarray(frame, "rgb24")))
+        container.mux(stream.encode())
+
+
+def prepared(folder: Path, train_clips: int, flow: bool = False) -> Path:
+    """The kitchen as a dataset, by the path that `egoaco prepare csv` takes. It renders only once."""
+    videos = folder / f"videos{train_clips}"
+    annotations = videos / "segments.csv"
+    if not annotations.exists():
+        render(videos, train_clips)
+    segments = read_csv(annotations, videos, FrameSettings(short_side=HEIGHT))
+    convert(segments, folder / "dataset", Options(usable_cores(), has_flow=flow))
+    return folder / "dataset"
