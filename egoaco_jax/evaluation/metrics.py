@@ -9,7 +9,7 @@ import numpy as np
 from egoaco_jax.console import say
 from egoaco_jax.evaluation.ranking import best_classes, best_pairs
 from egoaco_jax.evaluation.scores import Scores
-from egoaco_jax.vocabulary import TASKS, UNKNOWN
+from egoaco_jax.vocabulary import TASKS, UNKNOWN, Vocabulary
 
 # "action" is the model's own action head. "product" is softmax(verb) × softmax(noun) over all pairs.
 ROW_TITLES = {"verb": "verb", "noun": "noun", "action": "action (head)", "product": "action (verb × noun)"}
@@ -43,6 +43,11 @@ class _Outcome:
         return [right.sum() / max(len(right), 1) for right in guessed]
 
 
+def names_actions(vocabulary: Vocabulary) -> bool:
+    """False for a model imported without its list of actions, whose action head cannot be judged."""
+    return UNKNOWN not in vocabulary.pairs[0]
+
+
 def _outcomes(scores: Scores) -> dict[str, _Outcome]:
     labelled = [i for i, label in enumerate(scores.labels) if label]
     labels = [label for label in scores.labels if label]
@@ -60,14 +65,17 @@ def _outcomes(scores: Scores) -> dict[str, _Outcome]:
 
     best = {task: best_classes(scores.logits[task], 5) for task in TASKS}
     pairs = np.where((verbs == UNKNOWN) | (nouns == UNKNOWN), UNKNOWN, np.c_[verbs, nouns] @ as_number)
-    head_pairs = np.maximum(np.array(scores.vocabulary.pairs) @ as_number, UNKNOWN)
+    head_pairs = np.array(scores.vocabulary.pairs) @ as_number
     product, _ = best_pairs(scores.logits["verb"], scores.logits["noun"], 5)
-    return {
+    outcomes = {
         "verb": outcome(verbs, [verb for verb, _ in labels], best["verb"], "verb"),
         "noun": outcome(nouns, [noun for _, noun in labels], best["noun"], "noun"),
         "action": outcome(pairs, labels, head_pairs[best["action"]], "action"),
         "product": outcome(pairs, labels, product @ as_number, "verb", "noun"),
     }
+    if not names_actions(scores.vocabulary):
+        del outcomes["action"]
+    return outcomes
 
 
 def _many_shot_classes(scores: Scores) -> dict[str, list[int]]:
@@ -141,7 +149,9 @@ def caveats(scores: Scores) -> list[str]:
         notes.append("The split has no labels, so there is no accuracy to report.")
     elif len(labels) < clips:
         notes.append(f"The figures cover the {len(labels):,} clips that have labels.")
-    if unknown := sum(scores.vocabulary.encode(*label)[2] == UNKNOWN for label in labels):
+    if not names_actions(scores.vocabulary):
+        notes.append("The action head is not judged, because the model was imported without --actions.")
+    elif unknown := sum(scores.vocabulary.encode(*label)[2] == UNKNOWN for label in labels):
         notes.append(f"Clips whose action the model has no class for: {unknown:,}. Its head gets them wrong.")
     official_size = scores.official.get("split_sizes", {}).get(scores.split, clips)
     if clips != official_size:

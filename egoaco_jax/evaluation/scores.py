@@ -5,7 +5,6 @@ from __future__ import annotations
 import dataclasses
 import io
 import json
-import os
 import zipfile
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
@@ -14,12 +13,14 @@ import numpy as np
 from etils import epath
 
 from egoaco_jax.errors import UserError
+from egoaco_jax.files import write_atomically
 from egoaco_jax.vocabulary import TASKS, Vocabulary
 
 if TYPE_CHECKING:
     from egoaco_jax.data.dataset import Dataset
 
 FORMAT_VERSION = 1
+_HEADER = "egoaco_scores"
 
 Label = tuple[str, str]  # A verb and a noun, by name.
 
@@ -68,8 +69,7 @@ class Scores:
     def save(self, path: epath.PathLike) -> None:
         """Writes a NumPy archive. It replaces an earlier score file, but no other kind of file."""
         path = epath.Path(path)
-        if path.exists() and not _is_score_file(path):
-            raise UserError(f"{path} exists and is not a score file. Choose another name with --out.")
+        check_destination(path)
         header = {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
         header |= {"format_version": FORMAT_VERSION, "vocabulary": self.vocabulary.to_json()}
         arrays = {**header.pop("logits"), _HEADER: np.frombuffer(json.dumps(header).encode(), np.uint8)}
@@ -97,20 +97,15 @@ class Scores:
             ) from error
 
 
-_HEADER = "egoaco_scores"
-
-
-def _is_score_file(path: epath.Path) -> bool:
+def zip_members(path: epath.Path) -> set[str]:
+    """The names in a zip, by which we know our own files. Any other file has none."""
     try:
         with path.open("rb") as file, zipfile.ZipFile(file) as archive:
-            return f"{_HEADER}.npy" in archive.namelist()
+            return set(archive.namelist())
     except (zipfile.BadZipFile, IsADirectoryError):
-        return False
+        return set()
 
 
-def write_atomically(path: epath.Path, content: bytes) -> None:
-    """Readers see the old file or the whole new one, whenever the writer is killed."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
-    partial.write_bytes(content)
-    partial.replace(path)
+def check_destination(path: epath.Path) -> None:
+    if path.exists() and f"{_HEADER}.npy" not in zip_members(path):
+        raise UserError(f"{path} exists and is not a score file. Choose another name with --out.")

@@ -12,7 +12,8 @@ from etils import epath
 
 from egoaco_jax.errors import UserError
 from egoaco_jax.evaluation.ranking import best_classes, best_pairs
-from egoaco_jax.evaluation.scores import Scores, write_atomically
+from egoaco_jax.evaluation.scores import Scores, zip_members
+from egoaco_jax.files import write_atomically
 from egoaco_jax.vocabulary import UNKNOWN
 
 ACTIONS_PER_CLIP = 100
@@ -109,14 +110,6 @@ def _results(scores: Scores, source: str) -> dict[str, Any]:
     }
 
 
-def _is_submission(path: epath.Path) -> bool:
-    try:
-        with path.open("rb") as file, zipfile.ZipFile(file) as archive:
-            return any(set(archive.namelist()) == set(each.files.values()) for each in CHALLENGES.values())
-    except (zipfile.BadZipFile, IsADirectoryError):
-        return False
-
-
 def write_submission(
     members: Mapping[str, Scores], out: epath.Path, source: str, levels: Mapping[str, int], partial: bool
 ) -> None:
@@ -124,7 +117,7 @@ def write_submission(
     challenge = _challenge(members)
     for path, scores in members.items():
         _check(path, scores, challenge, partial)
-    if out.exists() and not _is_submission(out):
+    if out.exists() and zip_members(out) not in [set(each.files.values()) for each in CHALLENGES.values()]:
         raise UserError(f"{out} exists and is not a submission. Choose another name with --out.")
     content = io.BytesIO()
     with zipfile.ZipFile(content, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:

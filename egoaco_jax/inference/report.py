@@ -11,12 +11,12 @@ import jinja2
 import numpy as np
 import simplejpeg
 
-from egoaco_jax.evaluation.metrics import caveats, compute_metrics, metrics_table
+from egoaco_jax.evaluation.metrics import caveats, compute_metrics, metrics_table, names_actions
 from egoaco_jax.evaluation.ranking import softmax
-from egoaco_jax.evaluation.scores import Scores
+from egoaco_jax.evaluation.scores import Label, Scores
 from egoaco_jax.inference.drawing import draw_picture
 from egoaco_jax.inference.results import Explanation, Ranking
-from egoaco_jax.vocabulary import TASKS
+from egoaco_jax.vocabulary import TASKS, UNKNOWN, Vocabulary
 
 MATRIX_CLASSES = 30  # A larger matrix fits no screen. The tables still list every class.
 _RIGHT_EXAMPLES = 3
@@ -40,8 +40,15 @@ class ClassRow:
         return [(name, count) for name, count in self.guesses.most_common(4) if name != self.name][:3]
 
 
-def _true_name(label: tuple[str, str], task: str) -> str:
-    return {"verb": label[0], "noun": label[1], "action": " ".join(label)}[task]
+def _true_name(label: Label, task: str, vocabulary: Vocabulary) -> str:
+    """The model's spelling of a label, if it has that class."""
+    place = TASKS.index(task)
+    index = vocabulary.encode(*label)[place]
+    return (*label, " ".join(label))[place] if index == UNKNOWN else vocabulary.names(task)[index]
+
+
+def _judged_tasks(scores: Scores) -> tuple[str, ...]:
+    return TASKS if names_actions(scores.vocabulary) else TASKS[:2]
 
 
 def class_rows(scores: Scores, task: str) -> list[ClassRow]:
@@ -50,7 +57,7 @@ def class_rows(scores: Scores, task: str) -> list[ClassRow]:
     guesses: dict[str, collections.Counter[str]] = collections.defaultdict(collections.Counter)
     for label, guess in zip(scores.labels, scores.logits[task].argmax(axis=1), strict=True):
         if label:
-            guesses[_true_name(label, task)][names[guess]] += 1
+            guesses[_true_name(label, task, scores.vocabulary)][names[guess]] += 1
     return sorted((ClassRow(*item) for item in guesses.items()), key=lambda row: (-row.clips, row.name))
 
 
@@ -69,8 +76,10 @@ def pick_examples(scores: Scores, mistakes: int) -> dict[str, list[int]]:
     surest = sorted(range(len(logits)), key=lambda i: -softmax(logits[i]).max())
     if not any(scores.labels):
         return {"Most confident predictions": surest[:mistakes]}
-    truth = {i: scores.vocabulary.encode(*label)[2] for i, label in enumerate(scores.labels) if label}
-    right = {i: logits[i].argmax() == action for i, action in truth.items()}
+    guesses = np.stack([scores.logits[task].argmax(axis=1) for task in TASKS], axis=1)
+    deciding = [2] if names_actions(scores.vocabulary) else [0, 1]  # The action, or else verb and noun.
+    labelled = ((i, label) for i, label in enumerate(scores.labels) if label)
+    right = {i: (guesses[i] == scores.vocabulary.encode(*label))[deciding].all() for i, label in labelled}
     return {
         "Most confident mistakes": [i for i in surest if i in right and not right[i]][:mistakes],
         "Most confident right answers": [i for i in surest if right.get(i)][:_RIGHT_EXAMPLES],
@@ -90,7 +99,7 @@ def _example(scores: Scores, index: int, explanation: Explanation) -> dict[str, 
 
 def render_report(scores: Scores, title: str, explain: Callable[[int], Explanation], mistakes: int) -> str:
     """`explain` gives the explanation of a clip by its place in the split; few clips are asked for."""
-    tables = {task: rows for task in TASKS if (rows := class_rows(scores, task))}
+    tables = {task: rows for task in _judged_tasks(scores) if (rows := class_rows(scores, task))}
     source = importlib.resources.files(__package__).joinpath("report.html.jinja").read_text("utf-8")
     environment = jinja2.Environment(
         autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True

@@ -1,0 +1,126 @@
+"""A trained model, ready for videos: what `egoaco_jax.load` returns."""
+
+import dataclasses
+import functools
+import os
+from collections.abc import Iterator
+
+import jax
+import numpy as np
+
+from egoaco_jax import devices
+from egoaco_jax.data.frames import FrameSource
+from egoaco_jax.data.video import VideoClip
+from egoaco_jax.data.views import Views, evaluation_views
+from egoaco_jax.description import Description
+from egoaco_jax.errors import UserError
+from egoaco_jax.inference.results import Explanation, Ranking
+from egoaco_jax.inference.segments import Segment
+from egoaco_jax.inference.storage import read_model
+from egoaco_jax.inference.timeline import Timeline
+from egoaco_jax.models import Prediction
+from egoaco_jax.models.recognizer import average_views
+from egoaco_jax.vocabulary import TASKS
+from egoaco_jax.weights import Weights, conv5_copies_are_equal, nest
+
+__all__ = ["Model", "load", "read_model"]
+
+VideoPath = str | os.PathLike[str]
+
+
+class Model:
+    """`module` and `variables` are plain Flax. Each method compiles on its first call."""
+
+    def __init__(self, description: Description, weights: Weights) -> None:
+        self.description, self.vocabulary = description, description.vocabulary
+        self.module = description.build_model(shares_conv5=conv5_copies_are_equal(weights))
+        self.variables = nest(jax.device_put(weights))
+        self._forward = jax.jit(functools.partial(average_views, self.module))
+
+    def __repr__(self) -> str:
+        model = self.description.config.model
+        classes = ", ".join(f"{len(self.vocabulary.names(task))} {task}s" for task in TASKS)
+        return f"Model({model.family} on {model.backbone}: {classes})"
+
+    def logits(self, frames: np.ndarray | None = None, flow: np.ndarray | None = None) -> Prediction:
+        """For clips that are already sampled and cropped, with any number of steps T.
+
+        `frames` is uint8 RGB [B, T, H, W, 3], and `flow` is uint8 [B, T, H, W, 2·stack].
+        """
+        given, views = {"rgb": frames, "flow": flow}, {}
+        for stream, shape in self.description.views.shapes().items():
+            x = np.asarray(given[stream])
+            if x.dtype != np.uint8 or x.shape[2:] != shape[1:] or not x.size:
+                found = "none" if given[stream] is None else f"{x.dtype} {list(x.shape)}"
+                raise UserError(f"the model takes {stream} as uint8 [clips, {str(shape)[1:-1]}], not {found}")
+            views[stream] = x[:, None]
+        return jax.device_get(self._forward(self.variables, views))
+
+    def predict(
+        self,
+        video: VideoPath | FrameSource,
+        start: float | None = None,
+        stop: float | None = None,
+        top: int | None = 5,
+    ) -> Ranking:
+        """The likeliest classes for seconds `start` to `stop` of a video file, or for a dataset's clip."""
+        return self.explain(video, start, stop, top).ranking
+
+    def explain(
+        self,
+        video: VideoPath | FrameSource,
+        start: float | None = None,
+        stop: float | None = None,
+        top: int | None = 5,
+    ) -> Explanation:
+        """`predict`, with the frames of the first test view and the model's attention over them."""
+        source, settings = self._source(video, start, stop), self.description.views
+        views = evaluation_views(source, settings)
+        batch = self._forward(self.variables, {stream: x[None] for stream, x in views.items()})
+        prediction = jax.tree.map(lambda x: x[0], jax.device_get(batch))
+        ranking = Ranking.of({task: getattr(prediction, task) for task in TASKS}, self.vocabulary, top)
+        branches = sorted(prediction.attention, key=("object", "context", "action", "flow").index)
+        attention = {branch: prediction.attention[branch].astype(np.float32) for branch in branches}
+        return Explanation(ranking, self._shown_frames(source, views), attention, prediction.entries)
+
+    def timeline(
+        self,
+        video: VideoPath,
+        start: float | None = None,
+        stop: float | None = None,
+        window: float | None = None,
+        stride: float | None = None,
+        threshold: float = 0.0,
+    ) -> Iterator[Segment]:
+        """The actions of an untrimmed video, in order, as they are found.
+
+        A `window` of seconds, by default as long as a typical training clip, moves by `stride`, by default
+        a quarter of it. A window whose best action is less likely than `threshold` is left unnamed.
+        """
+        clip = VideoClip(video, self.description.frames, start, stop)
+        return self._timeline.segments(clip, window, stride, threshold)
+
+    @functools.cached_property
+    def _timeline(self) -> Timeline:
+        return Timeline(self.description, self.module, self.variables)
+
+    def _source(self, video: VideoPath | FrameSource, start: float | None, stop: float | None) -> FrameSource:
+        if isinstance(video, str | os.PathLike):
+            return VideoClip(video, self.description.frames, start, stop)
+        if start is not None or stop is not None:
+            raise UserError("start and stop are for a video file: a dataset's clip is cut already")
+        return video
+
+    def _shown_frames(self, source: FrameSource, views: Views) -> np.ndarray:
+        """One RGB frame for each step: the middle of its snippet, or what a flow model never saw."""
+        settings = self.description.views
+        if "rgb" not in views:
+            central = dataclasses.replace(settings, streams=("rgb",), test_offsets=settings.test_offsets[:1])
+            views = evaluation_views(source, central)
+        return views["rgb"][0, settings.snippet // 2 :: settings.snippet]
+
+
+def load(source: str | os.PathLike[str]) -> Model:
+    """Opens a run folder, an exported folder, or an export on Hugging Face: "OWNER/NAME[@REVISION]"."""
+    devices.use_compilation_cache()
+    return Model(*read_model(source))

@@ -1,0 +1,130 @@
+"""Slides a model over an untrimmed video.
+
+The windows take their T steps from one even grid over the video, so overlapping windows have steps in
+common. Steps pass through the backbone once, T at a time, and two such chunks hold any window.
+"""
+
+import functools
+import math
+from collections.abc import Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from egoaco_jax.console import progress
+from egoaco_jax.data.video import VideoClip
+from egoaco_jax.data.views import Views, crop_steps, read_steps, row, sample_indices
+from egoaco_jax.description import Description
+from egoaco_jax.errors import UserError
+from egoaco_jax.evaluation.ranking import softmax
+from egoaco_jax.inference.segments import Segment, merge_neighbours
+from egoaco_jax.models import Prediction, Recognizer
+from egoaco_jax.models.encoder import DEPTH
+from egoaco_jax.models.recognizer import Inputs
+from egoaco_jax.vocabulary import UNKNOWN
+
+
+class Windows(NamedTuple):
+    """`total` windows of `steps` grid points, each `hop` points after the last."""
+
+    total: int
+    steps: int
+    hop: int
+
+    @classmethod
+    def over(cls, seconds: float, steps: int, window: float, stride: float) -> "Windows":
+        """The grid is stretched a little, so that the last window ends where the video does."""
+        hop = max(1, round(steps * stride / window))
+        return cls(1 + max(0, round((seconds / window - 1) * steps / hop)), steps, hop)
+
+    @property
+    def points(self) -> int:
+        return self.steps + self.hop * (self.total - 1)
+
+    def border(self, index: int) -> float:
+        """The share of the video before the part that window `index` names: the part nearest its centre."""
+        if index in (0, self.total):
+            return index / self.total
+        return (index * self.hop + (self.steps - self.hop) / 2) / self.points
+
+
+class Timeline:
+    def __init__(self, description: Description, module: Recognizer, variables: Mapping[str, Any]) -> None:
+        self._description, self._views, self._variables = description, description.views, variables
+        # Where frames meet inside the backbone, windows share only the decoding.
+        depth = DEPTH if module.encodes_steps_alone else 0
+
+        def classify(
+            variables: Mapping[str, Any], chunk: Inputs, following: Inputs, offset: int
+        ) -> Prediction:
+            def window(*pair: jax.Array) -> jax.Array:
+                return jax.lax.dynamic_slice_in_dim(
+                    jnp.concatenate(pair, 1), offset, pair[0].shape[1], axis=1
+                )
+
+            return module.apply(variables, jax.tree.map(window, chunk, following), start=depth)
+
+        self._encode = jax.jit(functools.partial(module.apply, stop=depth, method="encode"))
+        self._classify = jax.jit(classify)
+
+    def segments(
+        self, clip: VideoClip, window: float | None, stride: float | None, threshold: float
+    ) -> Iterator[Segment]:
+        window = max(self._description.clip_seconds, 1 / clip.fps) if window is None else window
+        stride = window / 4 if stride is None else stride
+        if not 1 / clip.fps <= window < math.inf:
+            raise UserError(
+                f"--window {window:g} must be at least a frame of {clip.path}, {1 / clip.fps:.3g} s"
+            )
+        if not 0 < stride <= window:
+            raise UserError(f"--stride {stride:g} must be above 0 and at most the window, {window:g} s")
+        if not 0 <= threshold <= 1:
+            raise UserError(f"--threshold {threshold:g} must be a probability, from 0 to 1")
+        windows = Windows.over(clip.num_frames / clip.fps, self._views.frames, window, stride)
+        return merge_neighbours(each for each in self._named(clip, windows) if each.confidence >= threshold)
+
+    def _named(self, clip: VideoClip, windows: Windows) -> Iterator[Segment]:
+        vocabulary, begin = self._description.vocabulary, clip.time(0)
+        length = min(clip.stop, clip.time(clip.num_frames)) - begin
+        with progress(clip.path.name, windows.total, "windows") as bar:
+            for index, prediction in enumerate(self.predictions(clip, windows)):
+                probabilities = softmax(np.asarray(prediction.action)[0])
+                action = int(probabilities.argmax())
+                verb, noun = vocabulary.pairs[action]
+                if verb == UNKNOWN:
+                    verb, noun = int(np.argmax(prediction.verb)), int(np.argmax(prediction.noun))
+                start, stop = (begin + length * windows.border(i) for i in (index, index + 1))
+                names = vocabulary.verbs[verb], vocabulary.nouns[noun], vocabulary.actions[action]
+                yield Segment(start, stop, *names, float(probabilities[action]))
+                bar.update()
+
+    def predictions(self, clip: VideoClip, windows: Windows) -> Iterator[Prediction]:
+        """Each window's prediction from its central view, as a batch of one."""
+        encoded = (self._encode(self._variables, chunk) for chunk in self._chunks(clip, windows))
+        chunk = following = next(encoded)
+        held = -1
+        for index in range(windows.total):
+            wanted, offset = divmod(index * windows.hop, windows.steps)
+            if wanted > held:
+                chunk, following, held = following, next(encoded, following), wanted
+            yield jax.device_get(self._classify(self._variables, chunk, following, offset))
+
+    def _chunks(self, clip: VideoClip, windows: Windows) -> Iterator[Views]:
+        """The grid's steps as cropped views [1, T, ...], decoded one chunk ahead of the model."""
+        grid = sample_indices(clip.num_frames, windows.points, 0.5)
+
+        def read(first: int) -> Views:
+            indices = grid.take(range(first, first + windows.steps), mode="clip")  # Pads the last chunk.
+            chunk = self._views.empty(1)
+            crop_steps(read_steps(clip, indices, self._views), self._views.test_crops[0], row(chunk, 0))
+            return chunk
+
+        with ThreadPoolExecutor(1) as decoder:
+            ahead = decoder.submit(read, 0)
+            for first in range(windows.steps, windows.points, windows.steps):
+                ready, ahead = ahead, decoder.submit(read, first)
+                yield ready.result()
+            yield ahead.result()

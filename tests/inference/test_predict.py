@@ -1,0 +1,173 @@
+import dataclasses
+import json
+import shutil
+
+import av
+import numpy as np
+import pytest
+from PIL import Image
+
+from egoaco_jax import UserError
+from egoaco_jax.data.views import evaluation_views
+from egoaco_jax.description import STREAMS
+from egoaco_jax.evaluation.ranking import softmax
+from egoaco_jax.evaluation.scores import Scores
+from egoaco_jax.inference.model import Model
+from egoaco_jax.vocabulary import TASKS
+from tests.inference.helpers import describe, random_weights, write_run
+
+BRANCHES = {
+    "egoaco": ["object", "context", "action"],
+    "lsta_gru": ["action"],
+    "tsn": [],
+    "hf_tsn": [],
+    "flow": ["flow"],
+    "two_stream": ["action", "flow"],
+}
+
+
+def probabilities(ranking):
+    return np.array([p for guesses in vars(ranking).values() for _, p in sorted(guesses)])
+
+
+@pytest.mark.parametrize("family", STREAMS)
+def test_every_family_sees_in_a_video_what_it_sees_in_the_shards(family, dataset, video):
+    description = describe(f"model.family={family}", dataset=dataset)
+    model = Model(description, random_weights(description))
+    clip, other = dataset["test"][:2]
+    direct, stored = model.explain(video, clip.start, clip.stop), model.explain(clip)
+    assert list(direct.attention) == BRANCHES[family]
+    assert (
+        direct.frames.shape == (4, 64, 64, 3) and np.abs(direct.frames - stored.frames.astype(int)).mean() < 3
+    )
+    error, to_another_clip = (
+        np.abs(probabilities(direct.ranking) - probabilities(ranking)).max()
+        for ranking in (stored.ranking, model.predict(other))
+    )
+    assert error < min(0.02, to_another_clip / 2)
+
+
+def test_evaluate_scores_every_clip_once_as_predict_does(egoaco, run, model, dataset):
+    metrics = json.loads(egoaco("evaluate", run, "--json"))  # Three clips in batches of two.
+    scores = Scores.load(run / "scores" / "test.npz")
+    assert scores.ids == tuple(clip.id for clip in dataset["test"]) and scores.labels[1] == ("=1+1", "crème")
+    right = 0
+    for clip, logits in zip(dataset["test"], scores.logits["verb"], strict=True):
+        verbs = model.predict(clip).verbs
+        assert dict(verbs) == pytest.approx(
+            dict(zip(model.vocabulary.verbs, softmax(logits), strict=True)), abs=1e-5
+        )
+        right += verbs[0].name == clip.verb
+    assert metrics["verb_top1"] == pytest.approx(100 * right / 3)
+    assert metrics["verb_top5"] == pytest.approx(200 / 3)  # The model has no verb Stir.
+    assert (
+        json.loads(
+            egoaco(
+                "ensemble",
+                run / "scores" / "test.npz",
+                "--data",
+                dataset.path,
+                "--out",
+                run / "mean.npz",
+                "--json",
+            )
+        )
+        == metrics
+    )
+
+
+def test_an_unlabelled_split_gets_scores_and_no_accuracy(egoaco, run, tmp_path):
+    printed = egoaco("evaluate", run, "--split", "unlabelled", "--out", tmp_path / "s.npz")
+    assert "top-1" not in printed and Scores.load(tmp_path / "s.npz").logits["action"].shape == (1, 4)
+
+
+def test_a_stored_model_keeps_its_own_normalisation(model, dataset):
+    assert dataclasses.astuple(model.description.preprocessing) == ((90, 140, 60), (30, 45, 70), False)
+    frames = evaluation_views(dataset["test"][0], model.description.views)["rgb"]
+    usual = Model(describe(), random_weights(describe()))
+    assert np.abs(model.logits(frames).noun - usual.logits(frames).noun).max() > 0.01
+
+
+def test_logits_of_the_test_views_average_to_the_prediction(model, dataset):
+    clip = dataset["test"][0]
+    logits = model.logits(evaluation_views(clip, model.description.views)["rgb"])
+    assert model.predict(clip).actions[0].probability == pytest.approx(
+        softmax(logits.action.mean(0)).max(), abs=1e-5
+    )
+
+
+@pytest.mark.parametrize(
+    "frames", [None, np.zeros((1, 4, 64, 64, 3), np.float32), np.zeros((4, 64, 64, 3), np.uint8)]
+)
+def test_logits_refuses_frames_that_it_would_misread(model, frames):
+    with pytest.raises(UserError, match=r"uint8 \[clips, 4, 64, 64, 3\]"):
+        model.logits(frames)
+
+
+def test_a_damaged_video_in_a_folder_is_named_and_the_rest_are_predicted(egoaco, run, model, video, tmp_path):
+    (tmp_path / "in" / "day 2").mkdir(parents=True)
+    shutil.copy(video, tmp_path / "in" / "day 2" / "B.MP4")
+    (tmp_path / "in" / "a.mp4").write_bytes(b"not a video")
+    (tmp_path / "in" / "notes.txt").touch()
+    with pytest.raises(SystemExit, match=r"1 of 2 videos failed: \S*a\.mp4"):
+        egoaco(
+            "predict",
+            run,
+            tmp_path / "in",
+            "--start",
+            "0:01",
+            "--stop",
+            2,
+            "--top",
+            2,
+            "--out",
+            tmp_path / "o.json",
+        )
+    (record,) = json.loads((tmp_path / "o.json").read_text("utf-8"))
+    assert record.pop("video").endswith("B.MP4")
+    assert record == {"start": 1, "stop": 2, **model.predict(video, 1, 2, top=2).to_json()}
+
+
+def test_predict_prints_names(egoaco, run, video):
+    printed = egoaco("predict", run, video)
+    assert all(word in printed for word in (*TASKS, "<b> pan", "=1+1 crème"))
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        (["predict", "RUN", "nowhere.mp4"], "nowhere.mp4 does not exist"),
+        (["predict", "RUN", "VIDEO", "--format", "csv"], "add --timeline"),
+        (["predict", "RUN", "VIDEO", "--out", "VIDEO"], "exists"),
+        (["predict", "VIDEO", "VIDEO"], "is not a model"),
+        (["predict", "runs/typo", "VIDEO"], "no model folder runs/typo"),
+        (["evaluate", "RUN", "--split", "tset"], "its splits are"),
+        (["evaluate", "RUN", "--out", "VIDEO"], "not a score file"),
+        (["explain", "RUN", "VIDEO", "--split", "test", "--out", "RUN"], "not both"),
+        (["explain", "RUN", "VIDEO", "--font", "VIDEO", "--out", "RUN"], "not a TrueType font"),
+    ],
+)
+def test_mistakes_are_named(egoaco, run, video, words, message):
+    with pytest.raises(SystemExit, match=message):
+        egoaco(*[{"RUN": run, "VIDEO": video}.get(word, word) for word in words])
+
+
+def test_a_dataset_with_other_classes_is_refused(egoaco, dataset, tmp_path):
+    vocabulary = dataclasses.replace(describe().vocabulary, verbs=("a", "b", "c"), nouns=("d", "e"))
+    with pytest.raises(SystemExit, match="knows none"):
+        egoaco("evaluate", write_run(tmp_path, describe(dataset=dataset, vocabulary=vocabulary)))
+
+
+def test_explain_writes_a_picture_a_video_and_a_page(egoaco, run, video, tmp_path):
+    picture, film = egoaco("explain", run, video, "--start", 1, "--stop", 2.5, "--out", tmp_path).splitlines()
+    with Image.open(picture) as image, av.open(film) as container:
+        assert image.height > 4 * 128 and len(list(container.decode(video=0))) == 4
+    egoaco("explain", run, "--split", "test", "--out", tmp_path)
+    page = (tmp_path / "test_report.html").read_text("utf-8")
+    assert page.count("their attention: object, context, action") == 3 and "&lt;b&gt; pan" in page
+
+
+def test_a_model_without_attention_gets_the_page_without_maps(egoaco, dataset, tmp_path):
+    egoaco("explain", write_run(tmp_path, describe("model.family=tsn", dataset=dataset)), "--out", tmp_path)
+    page = (tmp_path / "test_report.html").read_text("utf-8")
+    assert page.count("<img") == 3 and "Confusion matrix" in page and "their attention" not in page
