@@ -117,7 +117,7 @@ class Dataset(Mapping[str, Split]):
         self.skipped_videos: tuple[str, ...] = tuple(manifest["skipped_videos"])
         self.subset: tuple[str, ...] = tuple(manifest["subset"])
         self.official: dict[str, Any] = manifest["official"]
-        self._classes: dict[str, Any] = manifest["classes"]
+        self.classes: dict[str, Any] = manifest["classes"]  # Official verbs, nouns and pairs, if any.
         self.records = {stream: self._find_records(manifest["shards"][stream]) for stream in STREAMS}
         index = read_json(self.path / CLIP_INDEX)
         self._entries: list[list[Any]] = index["clips"]
@@ -157,9 +157,9 @@ class Dataset(Mapping[str, Split]):
         labels = {(clip.verb, clip.noun) for clip in self[train_split] if clip.verb and clip.noun}
         if not labels:
             raise UserError(f"split {train_split!r} of {self.path} has no labelled clips to learn from")
-        verbs = tuple(self._classes.get("verbs") or sorted({verb for verb, _ in labels}))
-        nouns = tuple(self._classes.get("nouns") or sorted({noun for _, noun in labels}))
-        pairs = self._classes.get("pairs") or sorted((verbs.index(v), nouns.index(n)) for v, n in labels)
+        verbs = tuple(self.classes.get("verbs") or sorted({verb for verb, _ in labels}))
+        nouns = tuple(self.classes.get("nouns") or sorted({noun for _, noun in labels}))
+        pairs = self.classes.get("pairs") or sorted((verbs.index(v), nouns.index(n)) for v, n in labels)
         return Vocabulary(verbs, nouns, tuple((verb, noun) for verb, noun in pairs))
 
 
