@@ -46,7 +46,7 @@ def _download(name: str) -> epath.Path:
     parts = re.fullmatch(r"(hf:)?(\w[\w.-]*)/([\w.-]+)(?:@(.+))?", name)
     if not parts or (not parts[1] and (parts[2] == "runs" or epath.Path(parts[2]).exists())):
         raise UserError(f"there is no model folder {name}. For a model on Hugging Face, write hf:OWNER/NAME")
-    import huggingface_hub
+    import huggingface_hub.errors
 
     fetch = functools.partial(huggingface_hub.hf_hub_download, f"{parts[2]}/{parts[3]}")
     try:
