@@ -14,16 +14,17 @@ from torch.utils.data import Dataset
 from torchvision.io import decode_jpeg, read_file
 from torchvision.transforms.functional import normalize, to_tensor
 
+from benchmarks.workload import Clip
+
 MEAN = (0.485, 0.456, 0.406)
 STD = (0.229, 0.224, 0.225)
 _CROP_SCALES = (1.0, 0.875, 0.75, 0.65625)  # 256, 224, 192 and 168 of 256
 _CORNERS = ((0, 0), (0, 1), (1, 0), (1, 1), (0.5, 0.5))
 
 
-@dataclasses.dataclass(frozen=True)
-class Clip:
-    files: Sequence[Path]
-    labels: tuple[int, int, int]  # verb, noun, action
+def normalised(frames: Tensor) -> Tensor:
+    """From uint8 [..., H, W, 3] to what the released model reads, float32 [..., 3, H, W]."""
+    return normalize(frames.movedim(-1, -3) / 255, MEAN, STD)
 
 
 @dataclasses.dataclass(frozen=True)

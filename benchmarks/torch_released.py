@@ -13,9 +13,10 @@ import torch.nn.functional as F
 import torchvision
 from torch import Tensor, nn
 
+from benchmarks.workload import CLASSES
+
 BRANCH_LAYERS = ("layer4_noun", "layer4_context", "layer4")  # object, context, action
 TRAINED_LAYERS = {1: (), 2: BRANCH_LAYERS, 3: (*BRANCH_LAYERS, "layer3")}
-EPIC_55_CLASSES = (125, 352, 2513)
 
 
 class Logits(NamedTuple):
@@ -92,7 +93,7 @@ class Head(nn.Module):
     def __init__(
         self,
         channels: int,
-        classes: Sequence[int] = EPIC_55_CLASSES,
+        classes: Sequence[int] = CLASSES,
         memory: int = 512,
         entries: int = 1000,
         memory_entries: int = 300,
@@ -133,7 +134,7 @@ class EgoACO(nn.Module):
     """`head_sizes` are those of `Head`. The weights are random."""
 
     def __init__(
-        self, backbone: str = "resnet34", classes: Sequence[int] = EPIC_55_CLASSES, **head_sizes: int
+        self, backbone: str = "resnet34", classes: Sequence[int] = CLASSES, **head_sizes: int
     ) -> None:
         super().__init__()
         self.base_model = torchvision.models.get_model(backbone)

@@ -93,7 +93,10 @@ def _pool(x: Tensor, dictionary: nn.Linear, bias: Tensor) -> Tensor:
 
 
 def _maybe_compile(function: Callable[..., Any], compiled: bool) -> Callable[..., Any]:
-    return torch.compile(function, dynamic=False, fullgraph=True) if compiled else function
+    if not compiled:
+        return function
+    torch._dynamo.config.cache_size_limit = 64  # one function serves blocks of every shape
+    return torch.compile(function, dynamic=False, fullgraph=True)
 
 
 class TunedHead(nn.Module):
@@ -193,8 +196,9 @@ class TunedEgoACO(nn.Module):
 
     def _layer(self, name: str, x: Tensor) -> Tensor:
         if name in self._folded:
-            for path, shortcut in self._folded[name]:
-                x = self._frozen_block(x, path, shortcut)
+            with torch.no_grad():  # so that training and inference share what was compiled
+                for path, shortcut in self._folded[name]:
+                    x = self._frozen_block(x, path, shortcut)
         else:
             for block in self.model.base_model.get_submodule(name):
                 x = self._trained_block(x, block)
@@ -203,7 +207,8 @@ class TunedEgoACO(nn.Module):
     def forward(self, clips: Tensor) -> Logits:
         """`clips` is RGB, uint8 [B, T, H, W, 3]."""
         with torch.autocast(clips.device.type, torch.bfloat16, enabled=self.dtype == torch.bfloat16):
-            x = self._stem(clips.flatten(0, 1), self._mean, self._std, self._stem_conv)
+            with torch.no_grad():
+                x = self._stem(clips.flatten(0, 1), self._mean, self._std, self._stem_conv)
             for name in ("layer1", "layer2", "layer3"):
                 x = self._layer(name, x)
             if self._one_pass:

@@ -12,9 +12,10 @@ pytest.importorskip("torchvision")
 
 import torch
 
-from benchmarks.torch_loaders import MEAN, STD, Clip, PilClips, Uint8Clips
+from benchmarks.torch_loaders import PilClips, Uint8Clips, normalised
 from benchmarks.torch_released import EgoACO, Head, total_loss
 from benchmarks.torch_tuned import TunedEgoACO, TunedHead
+from benchmarks.workload import Clip
 
 REFERENCE = Path(__file__).parent / "reference" / "egoaco_head.npz"
 TASKS = ("verb", "noun", "action")
@@ -23,10 +24,6 @@ TASKS = ("verb", "noun", "action")
 def assert_close(actual, expected, name, tolerance=1e-4):
     actual, expected = (torch.as_tensor(x).detach().double() for x in (actual, expected))
     assert (actual - expected).abs().max() <= tolerance * expected.abs().max(), name
-
-
-def normalised(frames):
-    return ((frames / 255 - torch.tensor(MEAN)) / torch.tensor(STD)).movedim(-1, -3)
 
 
 @pytest.mark.parametrize("form", [lambda head: head, TunedHead], ids=["as released", "tuned"])
