@@ -26,13 +26,24 @@ _CLIPS_A_VIDEO = 16
 _VERBS = {"take": ("take", False), "put": ("take", True), "open": ("open", False), "close": ("open", True)}
 _SKIN, _LID = (226, 172, 140), (45, 45, 52)
 _CIRCLE = [(np.cos(angle), np.sin(angle)) for angle in np.linspace(0, 2 * np.pi, 20, endpoint=False)]
-# Each thing's colour and outline.
-_NOUNS = {
-    "pot": ((205, 40, 40), [*_CIRCLE[1:10], (-1.4, 0.2), (-1.4, -0.2), *_CIRCLE[11:], (1.4, -0.2), (1.4, 0.2)]),
+_POT = [*_CIRCLE[1:10], (-1.4, 0.2), (-1.4, -0.2), *_CIRCLE[11:], (1.4, -0.2), (1.4, 0.2)]
+_BOTTLE = [
+    (-0.25, -1.1),
+    (0.25, -1.1),
+    (0.3, -0.4),
+    (0.6, 0),
+    (0.6, 1.2),
+    (-0.6, 1.2),
+    (-0.6, 0),
+    (-0.3, -0.4),
+]
+_NOUNS = {  # colour and outline
+    "pot": ((205, 40, 40), _POT),
     "box": ((40, 85, 210), [(-1, -0.85), (1, -0.85), (1, 0.85), (-1, 0.85)]),
-    "bottle": ((35, 160, 65), [(-0.25, -1.1), (0.25, -1.1), (0.3, -0.4), (0.6, 0), (0.6, 1.2), (-0.6, 1.2), (-0.6, 0), (-0.3, -0.4)]),
+    "bottle": ((35, 160, 65), _BOTTLE),
     "bag": ((240, 205, 40), [(-0.35, -0.9), (0.35, -0.9), (1.2, 1), (-1.2, 1)]),
-}  # fmt: skip
+}
+_DOWN = np.array([0.0, 1.0])
 
 
 @dataclasses.dataclass(frozen=True)
@@ -76,9 +87,9 @@ def _scene(verb: str, noun: str, rng: np.random.Generator) -> Scene:
             place, radius = place + 0.4 * progress * (shoulder - place), radius * (1 + 0.5 * progress)
         else:
             lift = 1.6 * radius * progress
-        grip = place + (0, radius)
-        cv2.line(image, _point(shoulder), _point(grip + (0, 6)), _SKIN, 15, cv2.LINE_AA)
-        cv2.circle(image, _point(grip + (0, 2)), 11, _SKIN, -1, cv2.LINE_AA)
+        grip = place + radius * _DOWN
+        cv2.line(image, _point(shoulder), _point(grip + 6 * _DOWN), _SKIN, 15, cv2.LINE_AA)
+        cv2.circle(image, _point(grip + 2 * _DOWN), 11, _SKIN, -1, cv2.LINE_AA)
         _draw_thing(image, noun, place, radius, lift)
         shift = sway * np.sin(phase + 4 * progress)
         move = np.array([[1, 0, shift[0]], [0, 1, shift[1]]])
@@ -97,7 +108,7 @@ def _draw_thing(image: np.ndarray, noun: str, place: np.ndarray, radius: float, 
     """`lift` raises the lid, in pixels."""
     colour, outline = _NOUNS[noun]
     cv2.fillPoly(image, [np.round(place + radius * np.array(outline)).astype(np.int32)], colour, cv2.LINE_AA)
-    lid = _point(place - (0, 0.8 * radius + lift))
+    lid = _point(place - (0.8 * radius + lift) * _DOWN)
     cv2.ellipse(image, lid, _point(radius * np.array([0.8, 0.3])), 2 * lift, 0, 360, _LID, -1, cv2.LINE_AA)
 
 
@@ -134,9 +145,9 @@ def _write_video(path: Path, frames: np.ndarray) -> None:
 
 def prepared(folder: Path, train_clips: int, flow: bool = False) -> Path:
     """The kitchen as a dataset, by the path that `egoaco prepare csv` takes. It renders only once."""
-    videos = folder / f"videos{train_clips}"
+    videos = folder / "videos"
     annotations = videos / "segments.csv"
-    if not annotations.exists():
+    if not annotations.exists() or annotations.read_text().count(",train\n") != train_clips:
         render(videos, train_clips)
     segments = read_csv(annotations, videos, FrameSettings(short_side=HEIGHT))
     convert(segments, folder / "dataset", Options(usable_cores(), has_flow=flow))

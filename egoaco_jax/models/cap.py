@@ -56,7 +56,7 @@ class CAP(nn.Module):
         )
         mean = jnp.mean(x, axis=self._scope, dtype=a.dtype).reshape(batch, -1, channels)
         entry = jnp.argmax(jnp.matmul(mean, a.T, precision="highest") + bias.mean((1, 2)), axis=-1)  # Eq. 7
-        activation = jnp.sum(x * a[entry][:, :, None, None], axis=-1) + bias[entry]
+        activation = jnp.sum(x * jnp.take(a, entry, 0)[:, :, None, None], -1) + jnp.take(bias, entry, 0)
         scale = channels**-0.5 if self.normalised else 1
         return scale * activation, jnp.broadcast_to(entry, (batch, frames))
 

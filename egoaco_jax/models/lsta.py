@@ -66,13 +66,13 @@ class LSTACell(nn.Module):
         scores = c.mean((1, 2)) @ a_mem
 
         if settings.form.spatial_memory_attention:
-            a = a_mem.T[scores.argmax(-1)]
+            a = jnp.take(a_mem.T, scores.argmax(-1), 0)
             if settings.coupling:
                 a += height * width * mean_y @ self.param("coupling", init, (channels, planes))  # Eq. 23
             return spatial_softmax(jnp.einsum("bhwm,bm->bhw", c, a))[..., None]
         if settings.coupling:
             scores += mean_y @ self.param("choice_coupling", init, (channels, entries))
-        return a_mem.T[scores.argmax(-1)][:, None, None]
+        return jnp.take(a_mem.T, scores.argmax(-1), 0)[:, None, None]
 
 
 class LSTA(nn.Module):

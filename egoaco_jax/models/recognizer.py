@@ -11,7 +11,7 @@ from egoaco_jax.models.encoder import DEPTH, Encoder
 from egoaco_jax.models.prediction import Prediction
 from egoaco_jax.vocabulary import TASKS
 
-# By stream: uint8 "rgb" [B, T·snippet, H, W, 3] and "flow" [B, T, H, W, 2·stack], or what `encode` made of them.
+# By stream: uint8 "rgb" [B, T·snippet, H, W, 3] and "flow" [B, T, H, W, 2·stack], or their encodings.
 Inputs = Mapping[str, Any]
 
 

@@ -16,6 +16,8 @@ from jax import Array, lax
 
 from egoaco_jax.ops import winograd
 
+_SMALL = 1 << 17  # values in an input
+
 
 class Geometry(NamedTuple):
     strides: tuple[int, ...]
@@ -71,7 +73,9 @@ def _forward(x: Array, kernel: Array, geometry: Geometry) -> Array:
     on_cpu: Callable[[Array, Array], Array] = plain
     if _suits_winograd(x, kernel, geometry):
         on_cpu = winograd.conv
-    elif math.prod(kernel.shape[:-2]) == 1 or x.size < kernel.size:  # copying the patches costs little
+    elif math.prod(kernel.shape[:-2]) == 1 or x.size < max(
+        kernel.size, _SMALL
+    ):  # copying the patches costs little
         on_cpu = functools.partial(conv_by_patches, **geometry._asdict())
     return lax.platform_dependent(x, kernel, cpu=on_cpu, default=plain)
 

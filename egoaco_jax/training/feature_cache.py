@@ -63,7 +63,7 @@ def _allocate(shapes: Any, rows: int) -> Any:
     memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
     if needed > memory / 2:
         raise UserError(
-            f"cached features would take {needed / 1e9:.1f} GB, over half of this machine's {memory / 1e9:.1f} GB: "
+            f"cached features would take {needed / 1e9:.1f} GB of this machine's {memory / 1e9:.1f} GB: "
             "lower --config.cached_views, or set it to 0 to compute them at every step"
         )
     return jax.tree.map(lambda x: np.empty((rows, *x.shape[1:]), x.dtype), shapes)

@@ -18,7 +18,7 @@ class Stopped(SystemExit):
 
 @contextlib.contextmanager
 def stop_requests() -> Iterator[list[int]]:
-    """Collects SIGTERM and Ctrl-C in a list, for the loop to act on between steps. A second Ctrl-C interrupts."""
+    """Collects SIGTERM and Ctrl-C, for the loop to act on between steps. A second Ctrl-C interrupts."""
     received: list[int] = []
 
     def note(number: int, frame: Any) -> None:
@@ -47,8 +47,8 @@ def watchdog(minutes: float) -> Iterator[Callable[[], None]]:
         while not finished.wait(60 * minutes):
             if not beat.is_set():
                 abort(
-                    f"no progress for {minutes:g} minutes (--config.run.stall_minutes): a host, a data worker or "
-                    "the storage has stopped answering. Start the job again: it resumes from its last checkpoint"
+                    f"no progress for {minutes:g} minutes (--config.run.stall_minutes): a host, a data "
+                    "worker or the storage has stopped answering. Start the job again to resume it"
                 )
             beat.clear()
 

@@ -12,6 +12,7 @@ from egoaco_jax.backbones.weights import Pretrained, load_pretrained
 from egoaco_jax.console import say
 from egoaco_jax.description import Description
 from egoaco_jax.errors import UserError
+from egoaco_jax.inference.storage import read_model
 from egoaco_jax.weights import Weights, action_copy, flatten
 
 _CONV5 = LAYERS[-1]
@@ -88,7 +89,6 @@ def _random(description: Description, names: list[str]) -> Weights:
 
 
 def _kept_from(source: str, description: Description, wanted: Weights) -> Weights:
-    from egoaco_jax.inference.model import read_model
 
     earlier, weights = read_model(source)
     theirs, ours = earlier.config.model, description.config.model

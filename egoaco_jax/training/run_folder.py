@@ -97,7 +97,7 @@ def _check_resumable(path: epath.Path, description: Description) -> None:
         shown = "\n".join(differences[:_MOST_DIFFERENCES_SHOWN])
         raise UserError(
             f"{path} holds a run with other settings:\n{shown}\n"
-            f"Repeat its settings, or choose another --workdir (with --config.init_from={path} to go on from it)"
+            f"Repeat them, or choose another --workdir (--config.init_from={path} starts from this run)"
         )
 
 
