@@ -59,10 +59,12 @@ def _report_on_split(args: argparse.Namespace) -> list[Path]:
     devices.use_compilation_cache()
     description, weights = read_model(args.model)
     dataset, clips = choose_split(description, args.data, args.split)
+    page = args.out / f"{clips.name}_report.html"
+    if page.exists() and b'content="egoaco-jax"' not in page.read_bytes():
+        raise UserError(f"{page} exists and is not one of our reports: choose another --out")
     args.out.mkdir(parents=True, exist_ok=True)
     scores, model = evaluate(description, weights, dataset, clips), Model(description, weights)
     title = f"{absolute(args.model).name} on {dataset.path.name}"
-    page = args.out / f"{clips.name}_report.html"
     page.write_text(render_report(scores, title, lambda i: model.explain(clips[i]), args.mistakes), "utf-8")
     return [page]
 

@@ -114,7 +114,7 @@ def compute_metrics(scores: Scores) -> dict[str, float]:
         return {}
     outcomes = _outcomes(scores)
     many_shot, subsets = _many_shot_classes(scores), _subsets(scores, outcomes)
-    metrics = {}
+    metrics: dict[str, float] = {}
     for task, outcome in outcomes.items():
         present_many_shot = np.intersect1d(many_shot.get(task, []), outcome.truth)
         terms: dict[str, np.ndarray | list[float]] = {

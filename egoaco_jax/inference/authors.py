@@ -36,6 +36,7 @@ class Checkpoint:
     def __init__(self, state: Mapping[str, np.ndarray], source: str) -> None:
         self._state = {key.removeprefix("module."): value for key, value in state.items()}  # DataParallel's
         self._unread = {key for key in self._state if not _UNUSED.fullmatch(key)}
+        self._source = source
         self._complaint = f"{source} is not a state dict of the authors' EgoACO"
 
     def __getitem__(self, key: str) -> np.ndarray:
@@ -82,6 +83,8 @@ class Checkpoint:
                 f"{self._complaint}: it also has {', '.join(unknown[:5])} ({len(unknown)} in all)"
             )
         check_shapes(weights, description, self._complaint)
+        if not all(np.isfinite(value).all() for value in weights.values()):
+            raise UserError(f"{self._source} has weights that are not finite: its training diverged")
         return weights
 
     def _backbone_weight(self, backbone: str, name: str) -> np.ndarray:

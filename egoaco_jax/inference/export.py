@@ -26,7 +26,7 @@ def stablehlo_program(description: Description, weights: Weights) -> bytes:
     # Under vmap the model sees plain sizes, and only JAX has to reason about the symbolic one.
     logits = jax.jit(jax.vmap(one_clip, in_axes=(None, 0)))
     shapes = {name: jax.ShapeDtypeStruct(value.shape, jnp.float32) for name, value in weights.items()}
-    inputs = description.abstract_inputs(*jax.export.symbolic_shape("clips"))
+    inputs = jax.export.symbolic_args_specs(description.abstract_inputs(1), "clips, ...")
     # Tracebacks in the program would hold this machine's paths.
     limit = jax.config.values["jax_traceback_in_locations_limit"]
     jax.config.update("jax_traceback_in_locations_limit", 0)

@@ -65,7 +65,7 @@ class Timeline:
                     jnp.concatenate(pair, 1), offset, pair[0].shape[1], axis=1
                 )
 
-            return module.apply(variables, jax.tree.map(window, chunk, following), start=depth)
+            return module.bind(variables)(jax.tree.map(window, chunk, following), start=depth)
 
         self._encode = jax.jit(functools.partial(module.apply, stop=depth, method="encode"))
         self._classify = jax.jit(classify)

@@ -102,6 +102,7 @@ def test_class_names(convert, tmp_path):
         ("base_model.fc.weight", np.zeros(1), "also has base_model.fc.weight"),
         ("consensus.lsta.conv_i_c.bias", np.zeros(6), "also has consensus.lsta.conv_i_c.bias"),
         ("base_model.layer4_noun.1.bn2.running_var", None, "lacks base_model.layer4_noun.1.bn2.running_var"),
+        ("consensus.noun_classifier.bias", np.array([0, np.nan]), "not finite"),
         ("consensus.lsta.coupling_fc.weight", None, "lacks consensus.lsta.coupling_fc.weight"),
         ("consensus.noun_classifier.bias", np.zeros(9), r"noun/bias has shape \(9,\)"),
     ],

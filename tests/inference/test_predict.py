@@ -171,3 +171,9 @@ def test_a_model_without_attention_gets_the_page_without_maps(egoaco, dataset, t
     egoaco("explain", write_run(tmp_path, describe("model.family=tsn", dataset=dataset)), "--out", tmp_path)
     page = (tmp_path / "test_report.html").read_text("utf-8")
     assert page.count("<img") == 3 and "Confusion matrix" in page and "their attention" not in page
+
+
+def test_a_report_replaces_no_other_programs_page(egoaco, run, tmp_path):
+    (tmp_path / "test_report.html").write_text("<title>pytest</title>")
+    with pytest.raises(SystemExit, match="not one of our reports"):
+        egoaco("explain", run, "--out", tmp_path)
