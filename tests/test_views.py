@@ -23,6 +23,9 @@ class Ramp:
         grid = np.meshgrid(indices, range(self.height), range(self.width), indexing="ij")
         return np.stack(grid, -1).astype(np.uint8)
 
+    def iter_frames(self, indices):
+        return iter(self.frames(indices))
+
     def flow(self, indices, stack):
         return np.full((len(indices), self.height, self.width, stack, 2), (200, 150), np.uint8).reshape(
             len(indices), self.height, self.width, -1

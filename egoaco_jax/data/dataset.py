@@ -40,16 +40,20 @@ class Clip:
 
     def frames(self, indices: Indices | None = None) -> np.ndarray:
         """Upright RGB, uint8 [n, H, W, 3]. Without `indices`, every frame."""
-        wanted = checked_indices(indices, self.num_frames).tolist()
+        wanted = checked_indices(indices, self.num_frames)
         frames = np.empty((len(wanted), *self.size, 3), np.uint8)
-        decoded: dict[int, np.ndarray] = {}
-        for frame, index in zip(frames, wanted, strict=True):
-            if index in decoded:
-                frame[...] = decoded[index]
-            else:
-                self._decode("rgb", self.entry.rgb_record + index, frame)
-                decoded[index] = frame
+        for frame, decoded in zip(frames, self.iter_frames(wanted), strict=True):
+            frame[...] = decoded
         return frames
+
+    def iter_frames(self, indices: Indices) -> Iterator[np.ndarray]:
+        """Decodes each frame over the one before, so that it stays in the processor's cache."""
+        frame, held = np.empty((*self.size, 3), np.uint8), None
+        for index in checked_indices(indices, self.num_frames).tolist():
+            if index != held:
+                self._decode("rgb", self.entry.rgb_record + index, frame)
+                held = index
+            yield frame
 
     def flow(self, indices: Indices, stack: int) -> np.ndarray:
         """`stack` flow fields centred on each frame, uint8 [n, H, W, 2 * stack], as u0, v0, u1, v1…"""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, Protocol
 
 import numpy as np
@@ -53,6 +53,10 @@ class FrameSource(Protocol):
 
     def frames(self, indices: Indices | None = None) -> np.ndarray:
         """Upright RGB, uint8 [n, H, W, 3]. Without `indices`, every frame."""
+        ...
+
+    def iter_frames(self, indices: Indices) -> Iterator[np.ndarray]:
+        """`frames`, one at a time. Each is to be read, and not kept, before the next is asked for."""
         ...
 
     def flow(self, indices: Indices, stack: int) -> np.ndarray:

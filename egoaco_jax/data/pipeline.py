@@ -42,7 +42,7 @@ class AugmentedFrames:
         views = self.settings.empty(len(clips))
         for i, (clip, draw) in enumerate(zip(clips, draws, strict=True)):
             rng = np.random.default_rng([self.seed, clip, draw])
-            write_training_view(self.source[clip], self.settings, rng, row(views, i))
+            write_training_view(self.source[clip], self.settings, rng, row(views, slice(i, i + 1)))
         return views
 
 

@@ -1,6 +1,7 @@
 """The one sampler and the one crop, for training, evaluation and prediction (section IV-B)."""
 
 import dataclasses
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import cv2
@@ -62,34 +63,38 @@ class Crop(NamedTuple):
         side = max(1, round(self.scale * min(height, width)))
         return round(self.anchor[0] * (height - side)), round(self.anchor[1] * (width - side)), side
 
+    def write(self, image: np.ndarray, target: np.ndarray, is_flow: bool) -> None:
+        top, left, side = self.box(*image.shape[:2])
+        _resize(image[top : top + side, left : left + side], target)
+        if self.flip:
+            cv2.flip(target, 1, dst=target)
+            if is_flow:
+                np.subtract(255, target[..., ::2], out=target[..., ::2])  # u
+
 
 def sample_indices(length: int, frames: int, offsets: float | np.ndarray) -> np.ndarray:
     """One frame from each of `frames` equal segments. A short clip repeats frames, in order."""
     return np.minimum((np.arange(frames) + offsets) * length / frames, length - 1).astype(np.int64)
 
 
-def read_steps(source: FrameSource, indices: np.ndarray, settings: ViewSettings) -> Views:
-    """The uncropped frames, snippets or flow stacks at `indices`."""
-    steps = {}
-    if "rgb" in settings.streams:
-        around = indices[:, None] + np.arange(settings.snippet) - settings.snippet // 2
-        steps["rgb"] = source.frames(around.clip(0, source.num_frames - 1).ravel().tolist())
-    if "flow" in settings.streams:
-        steps["flow"] = source.flow(indices.tolist(), settings.flow_stack)
-    return steps
-
-
-def crop_steps(steps: Views, crop: Crop, out: Views) -> None:
-    """Writes one crop of every frame into `out`, which saves a copy on the way to the batch."""
-    for stream, images in steps.items():
-        top, left, side = crop.box(*images.shape[1:3])
-        for image, target in zip(images[:, top : top + side, left : left + side], out[stream], strict=True):
-            _resize(image, target)
-            if crop.flip:
-                cv2.flip(target, 1, dst=target)
-        if crop.flip and stream == "flow":
-            u = out[stream][..., ::2]
-            np.subtract(255, u, out=u)
+def write_views(
+    source: FrameSource, indices: np.ndarray, crops: Sequence[Crop], settings: ViewSettings, out: Views
+) -> None:
+    """Fills `out` [sequences · crops, ...] with every crop of the steps at `indices` [sequences, T]."""
+    for stream in settings.streams:
+        snippet = settings.snippet if stream == "rgb" else 1
+        wanted = (
+            (indices[..., None] + np.arange(snippet) - snippet // 2).clip(0, source.num_frames - 1).ravel()
+        )
+        order = np.argsort(wanted)  # so that a video is decoded in one pass
+        if stream == "rgb":
+            images = source.iter_frames(wanted[order])
+        else:
+            images = iter(source.flow(wanted[order], settings.flow_stack))
+        for place, image in zip(order.tolist(), images, strict=True):
+            sequence, frame = divmod(place, out[stream].shape[1])
+            for view, crop in enumerate(crops, sequence * len(crops)):
+                crop.write(image, out[stream][view, frame], is_flow=stream == "flow")
 
 
 def _resize(image: np.ndarray, target: np.ndarray) -> None:
@@ -104,28 +109,27 @@ def _resize(image: np.ndarray, target: np.ndarray) -> None:
 def write_training_view(
     source: FrameSource, settings: ViewSettings, rng: np.random.Generator, out: Views
 ) -> None:
+    """Fills `out` [1, ...] with a random view."""
     offsets = rng.random(settings.frames) if settings.temporal_jitter else 0.5
     crop = Crop(
         scale=settings.train_scales[rng.integers(len(settings.train_scales))],
         anchor=_ANCHORS[rng.integers(len(_ANCHORS))],
         flip=settings.flip and rng.random() < 0.5,
     )
-    crop_steps(
-        read_steps(source, sample_indices(source.num_frames, settings.frames, offsets), settings), crop, out
+    write_views(
+        source, sample_indices(source.num_frames, settings.frames, offsets)[None], [crop], settings, out
     )
 
 
 def evaluation_views(source: FrameSource, settings: ViewSettings, out: Views | None = None) -> Views:
     """All test views [V, ...] of a clip, whose logits are to be averaged. The first is the central one."""
     out = out or settings.empty(settings.test_views)
-    offsets, crops = settings.test_offsets, settings.test_crops
-    # One read for all offsets, so that a video is decoded once.
-    indices = np.concatenate([sample_indices(source.num_frames, settings.frames, at) for at in offsets])
-    steps = {stream: np.split(x, len(offsets)) for stream, x in read_steps(source, indices, settings).items()}
-    for view, (offset, crop) in enumerate(np.ndindex(len(offsets), len(crops))):
-        crop_steps({stream: x[offset] for stream, x in steps.items()}, crops[crop], row(out, view))
+    indices = np.stack(
+        [sample_indices(source.num_frames, settings.frames, at) for at in settings.test_offsets]
+    )
+    write_views(source, indices, settings.test_crops, settings, out)
     return out
 
 
-def row(views: Views, index: int) -> Views:
+def row(views: Views, index: int | slice) -> Views:
     return {stream: x[index] for stream, x in views.items()}

@@ -23,13 +23,15 @@ class Formulation:
     kaiming_init: bool = False
     # Divides activation maps by √K, and scales attended features back to the features' own size.
     normalised_attention: bool = False
+    # Subtracts the training set's mean feature. ReLU features share so much that SGD crawls otherwise.
+    centred_features: bool = False
     clip_norm: float | None = None
 
 
 FORMULATIONS = {
     "printed": Formulation(sums_descriptors=True, spatial_memory_attention=True, kaiming_init=True),
     "released": Formulation(averages_attended=True),
-    "stable": Formulation(normalised_attention=True, clip_norm=10.0),
+    "stable": Formulation(normalised_attention=True, centred_features=True, clip_norm=10.0),
 }
 
 

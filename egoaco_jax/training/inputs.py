@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from ml_collections import ConfigDict
 
+from egoaco_jax.backbones import LAYERS
 from egoaco_jax.config import config_from_json, config_to_json
 from egoaco_jax.data.dataset import open_dataset
 from egoaco_jax.data.pipeline import AugmentedFrames, Augmenter, TrainingBatches
@@ -14,9 +15,12 @@ from egoaco_jax.errors import UserError
 from egoaco_jax.evaluation.metrics import compute_metrics
 from egoaco_jax.evaluation.scores import Scores
 from egoaco_jax.evaluation.scoring import Scorer
+from egoaco_jax.models.recognizer import MEAN_SUFFIX
 from egoaco_jax.training.feature_cache import cache_features
 from egoaco_jax.training.stages import StagePlan
-from egoaco_jax.weights import Weights
+from egoaco_jax.weights import Weights, conv5_copies_are_equal
+
+_CLIPS_FOR_MEANS = 32
 
 
 class TrainingData:
@@ -80,6 +84,22 @@ class TrainingData:
         deeper = plan.frozen_layers > never_trained
         cached = cache(self._shallowest, plan.frozen_layers) if deeper else self._shallowest
         return self._batches_of(cached), plan.frozen_layers
+
+    def with_feature_means(self, weights: Weights) -> Weights:
+        """Measures the means that a centred model subtracts, where no earlier model gave them."""
+        unset = [name for name, value in weights.items() if name.endswith(MEAN_SUFFIX) and not value.any()]
+        if not unset:
+            return weights
+        some = self.clips[:: max(1, len(self.clips) // _CLIPS_FOR_MEANS)]
+        model = self.description.build_model(shares_conv5=conv5_copies_are_equal(weights))
+        views = AugmentedFrames(some, self.description.views, self.config.seed)
+        features = cache_features(views, len(some), 1, model, weights, len(LAYERS), lambda: None).features
+        means = {
+            f"batch_stats/{branch}{MEAN_SUFFIX}": x.mean((0, 1, 2, 3), dtype=np.float32)
+            for stream, encoder in model.encoders.items()
+            for branch, x in encoder.by_branch(features[stream]).items()
+        }
+        return weights | {name: means[name] for name in unset}
 
     def validate(self, weights: Weights, on_batch: Callable[[], None]) -> dict[str, float]:
         assert self.validation is not None

@@ -56,7 +56,10 @@ class Trainer:
             workdir.mkdir(parents=True, exist_ok=True)
             exits.enter_context(exclusive(workdir))
             self.folder = RunFolder(workdir, self.description, exits)
-            first = self.folder.resume() or Checkpoint(0, initial_weights(self.description), {})
+            first = self.folder.resume()
+            first = first or Checkpoint(
+                0, self.data.with_feature_means(initial_weights(self.description)), {}
+            )
             self.logs = exits.enter_context(contextlib.closing(Logs(workdir, first.step)))
         self.latest = self._on_every_host(first)
         self.saved_at = time.monotonic()
