@@ -16,7 +16,7 @@ import numpy as np
 
 from egoaco_jax.console import progress
 from egoaco_jax.data.video import VideoClip
-from egoaco_jax.data.views import Views, crop_steps, read_steps, row, sample_indices
+from egoaco_jax.data.views import Views, sample_indices, write_views
 from egoaco_jax.description import Description
 from egoaco_jax.errors import UserError
 from egoaco_jax.evaluation.ranking import softmax
@@ -119,7 +119,7 @@ class Timeline:
         def read(first: int) -> Views:
             indices = grid.take(range(first, first + windows.steps), mode="clip")  # Pads the last chunk.
             chunk = self._views.empty(1)
-            crop_steps(read_steps(clip, indices, self._views), self._views.test_crops[0], row(chunk, 0))
+            write_views(clip, indices[None], self._views.test_crops[:1], self._views, chunk)
             return chunk
 
         with ThreadPoolExecutor(1) as decoder:

@@ -32,9 +32,9 @@ def test_shared_work_gives_each_window_the_logits_that_it_has_alone(family, hop,
 
 
 def test_each_frame_is_read_once_however_much_the_windows_overlap(model, video, monkeypatch):
-    asked, frames = [], VideoClip.frames
+    asked, frames = [], VideoClip.iter_frames
     monkeypatch.setattr(
-        VideoClip, "frames", lambda clip, indices: asked.extend(indices) or frames(clip, indices)
+        VideoClip, "iter_frames", lambda clip, indices: asked.extend(indices) or frames(clip, indices)
     )
     list(model.timeline(video, window=1, stride=0.25))
     assert asked == sorted(set(asked)) and len(asked) == 24
