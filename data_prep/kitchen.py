@@ -24,7 +24,7 @@ HEIGHT, WIDTH, FPS, FRAMES = 128, 160, 8, 12
 TEST_CLIPS = 64
 _CLIPS_A_VIDEO = 16
 _VERBS = {"take": ("take", False), "put": ("take", True), "open": ("open", False), "close": ("open", True)}
-_SKIN, _LID = (226, 172, 140), (45, 45, 52)
+_SKIN, _SLEEVE, _LID = (226, 160, 120), (140, 140, 145), (45, 45, 52)
 _CIRCLE = [(np.cos(angle), np.sin(angle)) for angle in np.linspace(0, 2 * np.pi, 20, endpoint=False)]
 _POT = [*_CIRCLE[1:10], (-1.4, 0.2), (-1.4, -0.2), *_CIRCLE[11:], (1.4, -0.2), (1.4, 0.2)]
 _BOTTLE = [
@@ -72,24 +72,22 @@ def scenes(split: str, count: int) -> Iterator[Scene]:
 def _scene(verb: str, noun: str, rng: np.random.Generator) -> Scene:
     motion, backwards = _VERBS[verb]
     others = rng.choice([name for name in _NOUNS if name != noun], 2, replace=False)
-    columns = rng.permutation([-36, 0, 36]) + WIDTH / 2 + rng.uniform(-4, 4, 3)
-    places = np.stack([columns, rng.uniform(32, 62, 3)], axis=1)
-    radii, shoulder = rng.uniform(11, 14, 3), np.array([columns[0] + rng.uniform(-12, 12), HEIGHT + 30])
+    places, radii = _places(rng), rng.uniform(12, 15, 3)
+    shoulder = np.array([places[0, 0] + rng.uniform(-30, 30), HEIGHT + 30])
     counter, sway, phase = _counter(rng), rng.uniform(-6, 6, 2), rng.uniform(0, 2 * np.pi)
 
     frames, active = [], []
     for progress in np.linspace(0, 1, FRAMES):
-        image = counter.copy()
-        for other, place, radius in zip(others, places[1:], radii[1:], strict=True):
-            _draw_thing(image, other, place, radius)
         place, radius, lift = places[0], radii[0], 0.0
-        if motion == "take":  # towards the wearer, so lower and larger
-            place, radius = place + 0.4 * progress * (shoulder - place), radius * (1 + 0.5 * progress)
+        if motion == "take":  # up towards the camera
+            radius *= 1 + 0.7 * progress
         else:
-            lift = 1.6 * radius * progress
-        grip = place + radius * _DOWN
-        cv2.line(image, _point(shoulder), _point(grip + 6 * _DOWN), _SKIN, 15, cv2.LINE_AA)
-        cv2.circle(image, _point(grip + 2 * _DOWN), 11, _SKIN, -1, cv2.LINE_AA)
+            lift = 1.5 * radius * progress
+        image = counter.copy()
+        cv2.line(image, _point(shoulder), _point(place), _SLEEVE, 14, cv2.LINE_AA)
+        for other, other_place, other_radius in zip(others, places[1:], radii[1:], strict=True):
+            _draw_thing(image, other, other_place, other_radius)
+        _draw_hand(image, place, radius)
         _draw_thing(image, noun, place, radius, lift)
         shift = sway * np.sin(phase + 4 * progress)
         move = np.array([[1, 0, shift[0]], [0, 1, shift[1]]])
@@ -97,6 +95,22 @@ def _scene(verb: str, noun: str, rng: np.random.Generator) -> Scene:
         active.append((*(place + shift), radius))
     scene = Scene(verb, noun, np.stack(frames), np.array(active))
     return scene.reversed() if backwards else scene
+
+
+def _places(rng: np.random.Generator) -> np.ndarray:
+    """Three centres [3, 2], well apart and inside the central square that every crop keeps."""
+    while True:
+        places = np.array([WIDTH, HEIGHT]) / 2 + rng.uniform(-40, 40, (3, 2))
+        if np.linalg.norm(places - np.roll(places, 1, axis=0), axis=1).min() > 48:
+            return places
+
+
+def _draw_hand(image: np.ndarray, place: np.ndarray, radius: float) -> None:
+    """An open palm, on which a thing will lie."""
+    cv2.circle(image, _point(place), round(1.15 * radius), _SKIN, -1, cv2.LINE_AA)
+    for angle in (-1.9, -0.8, -0.27, 0.27, 0.8):
+        tip = place + 1.55 * radius * np.array([np.sin(angle), -np.cos(angle)])
+        cv2.line(image, _point(place), _point(tip), _SKIN, round(0.4 * radius), cv2.LINE_AA)
 
 
 def _counter(rng: np.random.Generator) -> np.ndarray:
@@ -109,7 +123,8 @@ def _draw_thing(image: np.ndarray, noun: str, place: np.ndarray, radius: float, 
     colour, outline = _NOUNS[noun]
     cv2.fillPoly(image, [np.round(place + radius * np.array(outline)).astype(np.int32)], colour, cv2.LINE_AA)
     lid = _point(place - (0.8 * radius + lift) * _DOWN)
-    cv2.ellipse(image, lid, _point(radius * np.array([0.8, 0.3])), 2 * lift, 0, 360, _LID, -1, cv2.LINE_AA)
+    axes = radius * np.array([0.8, 0.3]) + lift * np.array([0.15, 0.5])  # it tilts towards the camera
+    cv2.ellipse(image, lid, _point(axes), 0, 0, 360, _LID, -1, cv2.LINE_AA)
 
 
 def _point(xy: np.ndarray) -> tuple[int, int]:

@@ -77,9 +77,7 @@ class Description:
             grey = Preprocessing(mean=(127.5,), std=(sum(self.preprocessing.std) / 3,))
             flow = models.Encoder(model.backbone, grey, ("flow",), **shared)
         supervised = tuple(task for task in TASKS if any(task in stage.losses for stage in config.stages))
-        return models.Recognizer(
-            self._head(settings), rgb, flow, self.vocabulary.pairs, supervised, settings.form.centred_features
-        )
+        return models.Recognizer(self._head(settings), rgb, flow, self.vocabulary.pairs, supervised)
 
     def _head(self, settings: models.HeadSettings) -> nn.Module:
         family = self.config.model.family

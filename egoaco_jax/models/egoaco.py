@@ -6,6 +6,7 @@ import flax.linen as nn
 from jax import Array
 
 from egoaco_jax.models.cap import CAP, Dictionary, Pooled
+from egoaco_jax.models.layers import centred
 from egoaco_jax.models.lsta import LSTA
 from egoaco_jax.models.prediction import MultiHead, Prediction, as_dictionary
 from egoaco_jax.models.settings import Classes, HeadSettings
@@ -66,4 +67,4 @@ class EgoACO(nn.Module):
             divisor = frames * height * width
         else:
             divisor = 1 if is_object or form.sums_descriptors else frames
-        return pooled._replace(descriptor=pooled.descriptor / divisor)
+        return pooled._replace(descriptor=centred(self, pooled.descriptor / divisor, branch, form))

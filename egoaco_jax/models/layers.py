@@ -8,7 +8,10 @@ import jax.numpy as jnp
 from jax import Array
 from jax.nn.initializers import Initializer
 
+from egoaco_jax.models.settings import Formulation
 from egoaco_jax.ops import conv
+
+MEAN_SUFFIX = "_feature_mean"
 
 
 def linear_init(fan_in_axis: int = -2) -> Initializer:
@@ -54,6 +57,13 @@ class Linear(nn.Module):
 
     def __call__(self, x: Array) -> Array:
         return x @ self.kernel + self.bias
+
+
+def centred(module: nn.Module, x: Array, branch: str, form: Formulation) -> Array:
+    """x [..., K] less its branch's mean feature, which `module` stores and training measures at the start."""
+    if not form.centred_features:
+        return x
+    return x - module.variable("batch_stats", f"{branch}{MEAN_SUFFIX}", jnp.zeros, x.shape[-1:]).value
 
 
 def dropout(x: Array, rate: float, keys: Array | None, stream: int) -> Array:

@@ -13,7 +13,7 @@ from jax import Array
 from jax.typing import DTypeLike
 
 from egoaco_jax.models.cap import CAP, Dictionary, Pooled, attend, spatial_softmax
-from egoaco_jax.models.layers import KAIMING, Conv, gate_init, linear_init
+from egoaco_jax.models.layers import KAIMING, Conv, centred, gate_init, linear_init
 from egoaco_jax.models.settings import HeadSettings
 from egoaco_jax.ops import conv_by_patches
 
@@ -84,6 +84,7 @@ class LSTA(nn.Module):
 
     settings: HeadSettings = HeadSettings()
     dictionary_size: int = 1000
+    branch: str = "action"
 
     @nn.compact
     def __call__(
@@ -95,7 +96,7 @@ class LSTA(nn.Module):
         def zeros(planes: int) -> State:
             return State(*jnp.zeros((2, batch, height, width, planes)))
 
-        y, attention, entry = x, None, None
+        y, attention, entry = centred(self, x, self.branch, form), None, None
         if settings.recurrent_attention:
             cap = CAP(
                 settings.entries(self.dictionary_size), normalised=form.normalised_attention, name="cap"
@@ -105,7 +106,7 @@ class LSTA(nn.Module):
                 zeros(1), nu[..., None]
             )  # Eq. 25
             attention = spatial_softmax(nu + r[..., 0])
-            y = attend(x, attention, form.normalised_attention)  # Eq. 26
+            y = attend(y, attention, form.normalised_attention)  # Eq. 26
 
         gates = 3 if settings.output_gating else 4  # Eq. 30's output gate does not read y
         init = gate_init(channels, planes, form.kaiming_init)

@@ -5,7 +5,6 @@ from typing import Any
 
 import flax.linen as nn
 import jax
-import jax.numpy as jnp
 from jax import Array
 
 from egoaco_jax.models.encoder import DEPTH, Encoder
@@ -14,7 +13,6 @@ from egoaco_jax.vocabulary import TASKS
 
 # By stream: uint8 "rgb" [B, T·snippet, H, W, 3] and "flow" [B, T, H, W, 2·stack], or their encodings.
 Inputs = Mapping[str, Any]
-MEAN_SUFFIX = "_feature_mean"
 
 
 class Recognizer(nn.Module):
@@ -23,18 +21,12 @@ class Recognizer(nn.Module):
     flow: Encoder | None
     pairs: tuple[tuple[int, int], ...]  # each action's verb and noun
     supervised: tuple[str, ...] = TASKS
-    centred: bool = False  # whether each branch's features lose a stored mean [K]
 
-    @nn.compact
     def __call__(self, inputs: Inputs, dropout_keys: Array | None = None, start: int = 0) -> Prediction:
         """`inputs` have been through `start` layers of `encode`. `dropout_keys` [B] turns dropout on."""
         features: dict[str, Array] = {}
         for stream, encoded in self.encode(inputs, start).items():
             features |= self.encoders[stream].by_branch(encoded)
-        if self.centred:
-            for branch, x in features.items():
-                mean = self.variable("batch_stats", f"{branch}{MEAN_SUFFIX}", jnp.zeros, x.shape[-1:]).value
-                features[branch] = x - mean.astype(x.dtype)
         prediction = self.head(features, dropout_keys)
         return prediction.completed(self.supervised, self.pairs)
 

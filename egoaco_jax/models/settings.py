@@ -23,7 +23,7 @@ class Formulation:
     kaiming_init: bool = False
     # Divides activation maps by √K, and scales attended features back to the features' own size.
     normalised_attention: bool = False
-    # Subtracts the training set's mean feature. ReLU features share so much that SGD crawls otherwise.
+    # Subtracts the mean feature from what attention passes on: SGD crawls on all that ReLU features share.
     centred_features: bool = False
     clip_norm: float | None = None
 

@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from egoaco_jax.models.layers import centred
 from egoaco_jax.models.prediction import MultiHead, Prediction
 from egoaco_jax.models.settings import Classes, HeadSettings
 
@@ -19,7 +20,9 @@ class TSN(nn.Module):
 
     @nn.compact
     def __call__(self, features: Mapping[str, Array], dropout_keys: Array | None = None) -> Prediction:
-        mean = features["action"].mean((1, 2, 3), dtype=jnp.float32)
+        mean = centred(
+            self, features["action"].mean((1, 2, 3), dtype=jnp.float32), "action", self.settings.form
+        )
         return MultiHead(self.classes, self.settings, mean.shape[1:], name="classifier")([mean], dropout_keys)
 
 

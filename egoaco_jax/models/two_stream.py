@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from egoaco_jax.models.cap import CAP, Pooled, attend
-from egoaco_jax.models.layers import Conv, Linear, dropout
+from egoaco_jax.models.layers import Conv, Linear, centred, dropout
 from egoaco_jax.models.lsta import LSTA
 from egoaco_jax.models.prediction import MultiHead, Prediction, as_dictionary
 from egoaco_jax.models.settings import Classes, HeadSettings
@@ -35,8 +35,9 @@ class FlowStream(nn.Module):
         classifier = MultiHead(self.classes, settings, x.shape[-1:], name="flow_classifier")
         if settings.flow_attention:
             flow = _pool_by_verb(x, verbs, settings)
-            return classifier([flow.descriptor / x.shape[1]], dropout_keys).explained_by(flow=flow)
-        mean = x.mean((1, 2, 3), dtype=jnp.float32)
+            descriptor = centred(self, flow.descriptor / x.shape[1], "flow", settings.form)
+            return classifier([descriptor], dropout_keys).explained_by(flow=flow)
+        mean = centred(self, x.mean((1, 2, 3), dtype=jnp.float32), "flow", settings.form)
         verb = verbs(dropout(mean, settings.dropout, dropout_keys, stream=1))
         return dataclasses.replace(classifier([mean], dropout_keys), verb=verb)
 
@@ -65,7 +66,7 @@ class TwoStream(nn.Module):
         assert attended.attention is not None
         y = attend(flow, attended.attention, settings.form.normalised_attention)
         plain = dataclasses.replace(settings, recurrent_attention=False, output_gating=False)
-        memory, _ = LSTA(plain, name="convlstm")(y.astype(flow.dtype), gate_bias=from_rgb)
+        memory, _ = LSTA(plain, branch="flow", name="convlstm")(y.astype(flow.dtype), gate_bias=from_rgb)
         motion = MultiHead(classes, settings, (planes,), dropout_stream=1, name="motion_classifier")
 
         return (

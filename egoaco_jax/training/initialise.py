@@ -54,7 +54,7 @@ def _is_published(name: str, description: Description) -> bool:
         model = description.config.model
         fits = model.pooling == "cap" and model.dictionary_size in (0, BACKBONES[model.backbone].classes)
         return fits and "/".join(path[:-1]) in _DICTIONARIES
-    return bool(path) and path[1].startswith("block")  # and not a feature mean or an HF gate
+    return path[1].startswith("block")  # and not an HF gate
 
 
 def _published(name: str, shape: tuple[int, ...], pretrained: Pretrained) -> np.ndarray:

@@ -15,7 +15,7 @@ from egoaco_jax.errors import UserError
 from egoaco_jax.evaluation.metrics import compute_metrics
 from egoaco_jax.evaluation.scores import Scores
 from egoaco_jax.evaluation.scoring import Scorer
-from egoaco_jax.models.recognizer import MEAN_SUFFIX
+from egoaco_jax.models.layers import MEAN_SUFFIX
 from egoaco_jax.training.feature_cache import cache_features
 from egoaco_jax.training.stages import StagePlan
 from egoaco_jax.weights import Weights, conv5_copies_are_equal
@@ -95,11 +95,11 @@ class TrainingData:
         views = AugmentedFrames(some, self.description.views, self.config.seed)
         features = cache_features(views, len(some), 1, model, weights, len(LAYERS), lambda: None).features
         means = {
-            f"batch_stats/{branch}{MEAN_SUFFIX}": x.mean((0, 1, 2, 3), dtype=np.float32)
+            f"{branch}{MEAN_SUFFIX}": x.mean((0, 1, 2, 3), dtype=np.float32)
             for stream, encoder in model.encoders.items()
             for branch, x in encoder.by_branch(features[stream]).items()
         }
-        return weights | {name: means[name] for name in unset}
+        return weights | {name: means[name.rpartition("/")[2]] for name in unset}
 
     def validate(self, weights: Weights, on_batch: Callable[[], None]) -> dict[str, float]:
         assert self.validation is not None

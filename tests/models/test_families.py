@@ -29,7 +29,7 @@ def run(module, weights, features=FEATURES, keys=None):
 
 
 def shapes(**changes):
-    return {name.removeprefix("params/"): value.shape for name, value in head(**changes)[1].items()}
+    return {name: value.shape for name, value in flatten(nest(head(**changes)[1])["params"]).items()}
 
 
 DICTIONARIES = ("object/", "context/", "lsta/cap/")
@@ -110,7 +110,10 @@ def test_cam_attends_with_the_classifiers_weights():
 def test_with_both_switches_off_lsta_is_flaxs_convlstm():
     import flax.linen as nn
 
-    module, x = LSTA(settings(recurrent_attention=False, output_gating=False)), FEATURES["action"]
+    module, x = (
+        LSTA(settings(formulation="released", recurrent_attention=False, output_gating=False)),
+        FEATURES["action"],
+    )
     ours = random_like(flatten(jax.eval_shape(module.init, jax.random.key(0), x)))
 
     def reordered(name):  # Flax orders its gates i, c, f, o

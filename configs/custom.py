@@ -1,0 +1,19 @@
+"""The recipe for your own videos, on a GPU: the paper's model, in the form that learns from little data.
+
+egoaco --config custom --config.data.dir=DATASET
+"""
+
+from ml_collections import ConfigDict
+
+from egoaco_jax.config import default_config
+
+
+def get_config() -> ConfigDict:
+    config = default_config()
+    config.model.formulation = "stable"
+    config.batch_size = 16
+    for each, epochs, learning_rate in zip(
+        config.stages, (40.0, 20.0, 10.0), (1e-2, 1e-3, 1e-4), strict=True
+    ):
+        each.update(epochs=epochs, learning_rate=learning_rate)
+    return config

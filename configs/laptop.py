@@ -1,0 +1,18 @@
+"""`custom`, sized to train on a hundred clips in under 15 minutes on two CPU cores.
+
+egoaco --config laptop --config.data.dir=DATASET
+"""
+
+from ml_collections import ConfigDict
+
+from egoaco_jax.config import load_config
+
+
+def get_config() -> ConfigDict:
+    config = load_config("custom")
+    config.model.memory_planes = 64
+    config.data.update(frames=8, train_scales=(1.0, 0.875), test_scale=1.0)
+    config.update(batch_size=8, cached_views=12)
+    config.stages = config.stages[:1]  # a hundred clips are too few to fine-tune the backbone on
+    config.run.validate_every_epochs = 0.0
+    return config
