@@ -18,7 +18,6 @@ from benchmarks import timing
 from benchmarks.workload import CLASSES, LEARNING_RATE, STAGES, WEIGHTS_FILE, Workload, clips_in
 from egoaco_jax import devices
 from egoaco_jax.config import default_config
-from egoaco_jax.data.frames import FrameSource
 from egoaco_jax.data.pipeline import AugmentedFrames, TrainingBatches, prefetched
 from egoaco_jax.description import Description
 from egoaco_jax.evaluation.scoring import Scorer
@@ -51,7 +50,7 @@ def load_weights(description: Description, folder: Path) -> Weights:
     return authors.Checkpoint(safetensors.numpy.load_file(file), str(file)).weights(description)
 
 
-def stored_clips(workload: Workload, folder: Path) -> list[FrameSource]:
+def stored_clips(workload: Workload, folder: Path) -> list[Any]:
     """The very JPEGs that PyTorch reads, in a shard. `prepare` would need PyAV and TFDS to put them there."""
     # Imported here, so that the step can still be timed on a machine without their libraries.
     from egoaco_jax.data.dataset import Clip
@@ -69,12 +68,10 @@ def stored_clips(workload: Workload, folder: Path) -> list[FrameSource]:
     unused: dict[str, Any] = dict.fromkeys(ClipEntry._fields)
     height, width = workload.frame_size
     entry = ClipEntry(**unused)._replace(height=height, width=width, num_frames=length)
-    return [Clip(dataset, entry._replace(rgb_record=i * length)) for i in range(len(clips))]
+    return [Clip(dataset, entry._replace(id=str(i), rgb_record=i * length)) for i in range(len(clips))]
 
 
-def _training_batches(
-    description: Description, clips: list[FrameSource], folder: Path
-) -> Callable[[int], Any]:
+def _training_batches(description: Description, clips: list[Any], folder: Path) -> Callable[[int], Any]:
     labels = np.array([clip.labels for clip in clips_in(folder)], np.int32)
     size = description.config.batch_size
     batches = TrainingBatches(AugmentedFrames(clips, description.views, seed=0), labels, 0, size)
@@ -136,7 +133,7 @@ class Ours:
             batches = (devices.shard(batch, self.mesh) for batch in loaded)
             return timing.seconds_on(batches, step, self.wait, self.workload)
 
-    def _seconds_scoring(self, clips: list[FrameSource]) -> float:
+    def _seconds_scoring(self, clips: list[Any]) -> float:
         """The scorer has its own loop, which calls back when it has started a batch and finished the last."""
         settle, timed = self.workload.steps_to_settle, self.workload.steps_from_disk
         clips = list(itertools.islice(itertools.cycle(clips), (settle + timed) * self.workload.batch // 2))

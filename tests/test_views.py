@@ -18,6 +18,7 @@ class Ramp:
     num_frames: int = 200
     height: int = 128
     width: int = 200
+    id: str = "ramp"
 
     def frames(self, indices):
         grid = np.meshgrid(indices, range(self.height), range(self.width), indexing="ij")

@@ -11,6 +11,7 @@ import os
 import shutil
 import signal
 import threading
+import zlib
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Protocol
 
@@ -19,6 +20,7 @@ import grain
 import numpy as np
 
 from egoaco_jax.data.cores import usable_cores
+from egoaco_jax.data.dataset import Clip
 from egoaco_jax.data.frames import FrameSource
 from egoaco_jax.data.views import Views, ViewSettings, evaluation_views, row, write_training_view
 from egoaco_jax.errors import UserError
@@ -34,14 +36,16 @@ class Augmenter(Protocol):
 
 @dataclasses.dataclass(frozen=True)
 class AugmentedFrames:
-    source: Sequence[FrameSource]
+    """A clip's views follow from its id, so they stay the same when other clips come or go."""
+
+    source: Sequence[Clip]
     settings: ViewSettings
     seed: int
 
     def __call__(self, clips: Sequence[int], draws: Sequence[int]) -> Views:
         views = self.settings.empty(len(clips))
         for i, (clip, draw) in enumerate(zip(clips, draws, strict=True)):
-            rng = np.random.default_rng([self.seed, clip, draw])
+            rng = np.random.default_rng([self.seed, zlib.crc32(self.source[clip].id.encode()), draw])
             write_training_view(self.source[clip], self.settings, rng, row(views, slice(i, i + 1)))
         return views
 

@@ -1,0 +1,68 @@
+"""Cross-validates TSN, CNN-LSTA and EgoACO by video, with the `laptop` recipe and one backbone.
+
+python -m benchmarks.folds segments.csv videos/ runs/folds
+"""
+
+import argparse
+import csv
+from pathlib import Path
+
+from egoaco_jax import main as command
+from egoaco_jax.evaluation.metrics import compute_metrics
+from egoaco_jax.evaluation.scores import Scores
+from egoaco_jax.vocabulary import TASKS
+
+FOLDS = 3
+MODELS = {
+    "TSN": ["model.family=tsn"],
+    "CNN-LSTA": ["model.object_descriptor=none", "model.context_descriptor=none"],
+    "EgoACO": [],
+}
+
+
+def _egoaco(*words: object) -> None:
+    command.main([str(word) for word in words])
+
+
+def _prepare(annotations: Path, videos: Path, fold: int, out: Path) -> Path:
+    """Holds out every third video, in alphabetical order."""
+    with annotations.open(newline="") as file:
+        rows = list(csv.DictReader(file))
+    held_out = sorted({row["video"] for row in rows})[fold::FOLDS]
+    rows = [row | {"split": "test" if row["video"] in held_out else "train"} for row in rows]
+    out.mkdir(parents=True, exist_ok=True)
+    with (out / "segments.csv").open("w", newline="") as file:
+        writer = csv.DictWriter(file, list(rows[0]))
+        writer.writeheader()
+        writer.writerows(rows)
+    _egoaco(
+        "prepare", "csv", "--annotations", out / "segments.csv", "--videos", videos, "--out", out / "dataset"
+    )
+    return out / "dataset"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    for name in ("annotations", "videos", "out"):
+        parser.add_argument(name, type=Path)
+    args = parser.parse_args()
+    folds: dict[str, list[Scores]] = {model: [] for model in MODELS}
+    for fold in range(FOLDS):
+        dataset = _prepare(args.annotations, args.videos, fold, args.out / str(fold))
+        for model, settings in MODELS.items():
+            run = args.out / str(fold) / model
+            overrides = [f"--config.{setting}" for setting in (*settings, f"data.dir={dataset}")]
+            _egoaco("--config", "laptop", "--workdir", run, *overrides)
+            _egoaco("evaluate", run, "--split", "test")
+            folds[model].append(Scores.load(run / "scores" / "test.npz"))
+
+    print("\n| Top-1 over all held-out clips | Verb | Noun | Action |\n| --- | --- | --- | --- |")
+    for model, held_out in folds.items():
+        counted = [(len(scores.ids), compute_metrics(scores)) for scores in held_out]
+        clips = sum(count for count, _ in counted)
+        top1 = (sum(count * metrics[f"{task}_top1"] for count, metrics in counted) / clips for task in TASKS)
+        print(f"| {model} | {' | '.join(f'{value:.0f}' for value in top1)} |")
+
+
+if __name__ == "__main__":
+    main()
