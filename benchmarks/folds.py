@@ -7,21 +7,17 @@ import argparse
 import csv
 from pathlib import Path
 
-from egoaco_jax import main as command
+from benchmarks.commands import egoaco, overrides
 from egoaco_jax.evaluation.metrics import compute_metrics
 from egoaco_jax.evaluation.scores import Scores
 from egoaco_jax.vocabulary import TASKS
 
 FOLDS = 3
-MODELS = {
-    "TSN": ["model.family=tsn"],
-    "CNN-LSTA": ["model.object_descriptor=none", "model.context_descriptor=none"],
-    "EgoACO": [],
+MODELS: dict[str, dict[str, object]] = {
+    "TSN": {"model.family": "tsn"},
+    "CNN-LSTA": {"model.object_descriptor": "none", "model.context_descriptor": "none"},
+    "EgoACO": {},
 }
-
-
-def _egoaco(*words: object) -> None:
-    command.main([str(word) for word in words])
 
 
 def _prepare(annotations: Path, videos: Path, fold: int, out: Path) -> Path:
@@ -35,7 +31,7 @@ def _prepare(annotations: Path, videos: Path, fold: int, out: Path) -> Path:
         writer = csv.DictWriter(file, list(rows[0]))
         writer.writeheader()
         writer.writerows(rows)
-    _egoaco(
+    egoaco(
         "prepare", "csv", "--annotations", out / "segments.csv", "--videos", videos, "--out", out / "dataset"
     )
     return out / "dataset"
@@ -51,9 +47,8 @@ def main() -> None:
         dataset = _prepare(args.annotations, args.videos, fold, args.out / str(fold))
         for model, settings in MODELS.items():
             run = args.out / str(fold) / model
-            overrides = [f"--config.{setting}" for setting in (*settings, f"data.dir={dataset}")]
-            _egoaco("--config", "laptop", "--workdir", run, *overrides)
-            _egoaco("evaluate", run, "--split", "test")
+            egoaco("--config", "laptop", "--workdir", run, *overrides(settings | {"data.dir": dataset}))
+            egoaco("evaluate", run, "--split", "test")
             folds[model].append(Scores.load(run / "scores" / "test.npz"))
 
     print("\n| Top-1 over all held-out clips | Verb | Noun | Action |\n| --- | --- | --- | --- |")
