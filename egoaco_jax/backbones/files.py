@@ -79,6 +79,6 @@ def _import_torch(needed_for: object) -> ModuleType:
         import torch
     except ImportError:
         raise UserError(
-            f"reading {needed_for} needs PyTorch: pip install 'egoaco-jax[pth]', or use a .safetensors file"
+            f"reading {needed_for} needs PyTorch: pip install torch, or use a .safetensors file"
         ) from None
     return torch

@@ -98,13 +98,11 @@ class LSTA(nn.Module):
 
         y, attention, entry = centred(self, x, self.branch, form), None, None
         if settings.recurrent_attention:
-            cap = CAP(
-                settings.entries(self.dictionary_size), normalised=form.normalised_attention, name="cap"
-            )
+            entries = settings.entries(self.dictionary_size)
+            cap = CAP(entries, normalised=form.normalised_attention, name="cap")
+            residual = _over_time(ResidualCell)(form.kaiming_init, name="residual")
             nu, entry = cap.activation_map(x, dictionary)  # Eq. 24
-            _, r = _over_time(ResidualCell)(form.kaiming_init, name="residual")(
-                zeros(1), nu[..., None]
-            )  # Eq. 25
+            _, r = residual(zeros(1), nu[..., None])  # Eq. 25
             attention = spatial_softmax(nu + r[..., 0])
             y = attend(y, attention, form.normalised_attention)  # Eq. 26
 
