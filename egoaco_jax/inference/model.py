@@ -10,13 +10,13 @@ import numpy as np
 
 from egoaco_jax import devices
 from egoaco_jax.data.frames import FrameSource
-from egoaco_jax.data.video import VideoClip
 from egoaco_jax.data.views import Views, evaluation_views
 from egoaco_jax.description import Description
 from egoaco_jax.errors import UserError
 from egoaco_jax.inference.results import Explanation, Ranking
 from egoaco_jax.inference.segments import Segment
 from egoaco_jax.inference.storage import read_model
+from egoaco_jax.inference.stored_video import StoredVideo
 from egoaco_jax.inference.timeline import Timeline
 from egoaco_jax.models import Prediction
 from egoaco_jax.models.recognizer import average_views
@@ -97,7 +97,7 @@ class Model:
         A `window` of seconds, by default as long as a typical training clip, moves by `stride`, by default
         a quarter of it. A window whose best action is less likely than `threshold` is left unnamed.
         """
-        clip = VideoClip(video, self.description.frames, start, stop)
+        clip = StoredVideo(video, self.description.frames, start, stop)
         return self._timeline.segments(clip, window, stride, threshold)
 
     @functools.cached_property
@@ -106,7 +106,7 @@ class Model:
 
     def _source(self, video: VideoPath | FrameSource, start: float | None, stop: float | None) -> FrameSource:
         if isinstance(video, str | os.PathLike):
-            return VideoClip(video, self.description.frames, start, stop)
+            return StoredVideo(video, self.description.frames, start, stop)
         if start is not None or stop is not None:
             raise UserError("start and stop are for a video file: a dataset's clip is cut already")
         return video

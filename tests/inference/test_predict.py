@@ -26,10 +26,6 @@ BRANCHES = {
 }
 
 
-def probabilities(ranking):
-    return np.array([p for guesses in vars(ranking).values() for _, p in sorted(guesses)])
-
-
 @pytest.mark.parametrize("family", STREAMS)
 def test_every_family_sees_in_a_video_what_it_sees_in_the_shards(family, dataset, video):
     description = describe(f"model.family={family}", dataset=dataset)
@@ -37,14 +33,9 @@ def test_every_family_sees_in_a_video_what_it_sees_in_the_shards(family, dataset
     clip, other = dataset["test"][:2]
     direct, stored = model.explain(video, clip.start, clip.stop), model.explain(clip)
     assert list(direct.attention) == BRANCHES[family]
-    assert (
-        direct.frames.shape == (4, 64, 64, 3) and np.abs(direct.frames - stored.frames.astype(int)).mean() < 3
-    )
-    error, to_another_clip = (
-        np.abs(probabilities(direct.ranking) - probabilities(ranking)).max()
-        for ranking in (stored.ranking, model.predict(other))
-    )
-    assert error < min(0.02, to_another_clip / 2)
+    assert direct.frames.shape == (4, 64, 64, 3)
+    np.testing.assert_array_equal(direct.frames, stored.frames)
+    assert direct.ranking == stored.ranking != model.predict(other)
 
 
 def test_evaluate_scores_every_clip_once_as_predict_does(egoaco, run, model, dataset):

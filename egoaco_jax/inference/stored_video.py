@@ -1,0 +1,30 @@
+"""A video's frames with the JPEG loss that training's frames had."""
+
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+import simplejpeg
+
+from egoaco_jax.data.frames import Indices
+from egoaco_jax.data.video import VideoClip
+
+
+class StoredVideo(VideoClip):
+    """Gives the very pixels that `prepare csv` would store and training would read.
+
+    Cleaner frames are no kindness: they change a small-data model's best guess on about one clip in seven.
+    """
+
+    def iter_frames(self, indices: Iterable[int]) -> Iterator[np.ndarray]:
+        return (self._through_jpeg(image, "RGB", "420") for image in super().iter_frames(indices))
+
+    def flow(self, indices: Indices, stack: int) -> np.ndarray:
+        stacks = super().flow(indices, stack)
+        for step, channel in np.ndindex(len(stacks), 2 * stack):
+            plane = stacks[step, :, :, channel : channel + 1]
+            plane[...] = self._through_jpeg(plane.copy(), "GRAY", "Gray")
+        return stacks
+
+    def _through_jpeg(self, image: np.ndarray, colours: str, subsampling: str) -> np.ndarray:
+        jpeg = simplejpeg.encode_jpeg(image, self.settings.jpeg_quality, colours, subsampling)
+        return simplejpeg.decode_jpeg(jpeg, colours)
