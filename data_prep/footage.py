@@ -96,7 +96,7 @@ class Footage:
             while pairs and pairs[0][1] == tick:
                 earlier, later = pairs.popleft()
                 jpegs["flow"] += map(
-                    self._encode, compute_flow(recent[earlier], recent[later], self.settings)
+                    self.settings.to_jpeg, compute_flow(recent[earlier], recent[later], self.settings)
                 )
         return jpegs
 
@@ -107,7 +107,7 @@ class Footage:
             for tick in ticks:
                 image = decoder.image(tick)
                 if tick in stored and image is not encoded:
-                    encoded, jpeg = image, self._encode(image)
+                    encoded, jpeg = image, self.settings.to_jpeg(image)
                 yield jpeg if tick in stored else None, image if tick in compared else None
 
     def _from_frames(self, ticks: list[int], stored: set[int], compared: set[int]) -> Iterator[_Picture]:
@@ -125,13 +125,8 @@ class Footage:
         for tick, jpeg in zip(ticks, folder.read(ticks), strict=True):
             image = _decode(jpeg, colours, folder.describe(tick))
             if image.shape[:2] != self.size:
-                jpeg = self._encode(cv2.resize(image, self.size[::-1], interpolation=cv2.INTER_AREA))
+                jpeg = self.settings.to_jpeg(cv2.resize(image, self.size[::-1], interpolation=cv2.INTER_AREA))
             yield jpeg
-
-    def _encode(self, image: np.ndarray) -> bytes:
-        if image.ndim == 2:
-            return simplejpeg.encode_jpeg(image[..., None], self.settings.jpeg_quality, "GRAY", "Gray")
-        return simplejpeg.encode_jpeg(image, self.settings.jpeg_quality, "RGB", "420")
 
 
 def _decode(jpeg: bytes, colours: str, name: str) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import errno
 import importlib.util
 import os
 import platform
@@ -114,7 +115,7 @@ def named_failures() -> Iterator[None]:
     try:
         try:
             yield
-        except (jax.errors.JaxRuntimeError, ValueError, MemoryError) as error:
+        except (jax.errors.JaxRuntimeError, ValueError, MemoryError, OSError) as error:
             raise _explained(error) from None
     except Exception as error:
         if not jax.distributed.is_initialized():
@@ -124,6 +125,8 @@ def named_failures() -> Iterator[None]:
 
 def _explained(error: Exception) -> Exception:
     text = str(error).partition("\n")[0]
+    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+        return UserError(f"the disk is full ({text}). What was saved is whole: make room, and run it again")
     if isinstance(error, MemoryError) or "RESOURCE_EXHAUSTED" in text or "out of memory" in text.lower():
         return UserError(
             f"out of memory ({text}). Double --config.run.micro_batches, or set --config.run.remat=true: "

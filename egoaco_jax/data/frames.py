@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any, Protocol
 
 import numpy as np
+import simplejpeg
 
 from egoaco_jax.errors import UserError
 
@@ -37,6 +38,12 @@ class FrameSettings:
             return cls(**stored)
         except TypeError as error:
             raise UserError(f"unknown frame settings ({error}): upgrade egoaco-jax") from None
+
+    def to_jpeg(self, image: np.ndarray) -> bytes:
+        """An RGB frame [H, W, 3] or a plane of flow [H, W], as it is stored."""
+        if image.ndim == 2:
+            return simplejpeg.encode_jpeg(image[..., None], self.jpeg_quality, "GRAY", "Gray")
+        return simplejpeg.encode_jpeg(image, self.jpeg_quality, "RGB", "420")
 
     def scaled_size(self, height: float, width: float) -> tuple[int, int]:
         """The stored height and width. The long side is even, as with ffmpeg's `scale=-2:256`."""

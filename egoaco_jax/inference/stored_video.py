@@ -16,15 +16,11 @@ class StoredVideo(VideoClip):
     """
 
     def iter_frames(self, indices: Iterable[int]) -> Iterator[np.ndarray]:
-        return (self._through_jpeg(image, "RGB", "420") for image in super().iter_frames(indices))
+        return (simplejpeg.decode_jpeg(self.settings.to_jpeg(x)) for x in super().iter_frames(indices))
 
     def flow(self, indices: Indices, stack: int) -> np.ndarray:
         stacks = super().flow(indices, stack)
         for step, channel in np.ndindex(len(stacks), 2 * stack):
-            plane = stacks[step, :, :, channel : channel + 1]
-            plane[...] = self._through_jpeg(plane.copy(), "GRAY", "Gray")
+            plane = stacks[step, :, :, channel]
+            plane[...] = simplejpeg.decode_jpeg(self.settings.to_jpeg(plane.copy()), "GRAY")[..., 0]
         return stacks
-
-    def _through_jpeg(self, image: np.ndarray, colours: str, subsampling: str) -> np.ndarray:
-        jpeg = simplejpeg.encode_jpeg(image, self.settings.jpeg_quality, colours, subsampling)
-        return simplejpeg.decode_jpeg(jpeg, colours)

@@ -77,8 +77,8 @@ class Job:
 
     def end_processes(self):
         for process in self._processes:
-            process.kill()
-            process.communicate()
+            with process:  # closes its pipe and waits
+                process.kill()
 
     def steps(self):
         """Those with a finished checkpoint."""
