@@ -7,8 +7,9 @@ verbs are the other half played backwards, so a model that is blind to time gets
 """
 
 import argparse
-import importlib
 from pathlib import Path
+
+from egoaco_jax.data_prep import kitchen
 
 from benchmarks.commands import egoaco, overrides
 from egoaco_jax.evaluation.metrics import compute_metrics
@@ -30,11 +31,11 @@ SMALL = {
     "cached_views": 1,
 }
 # For each stage: its epochs, its learning rate and what it trains.
-FAMILIES = {
+FAMILIES: dict[str, list[tuple[float, float, str]]] = {
     "lsta_r2d34": [(15, 3e-3, "head"), (0.2, 1e-5, "head,conv5_x*")],
     "lsta_gru_r2d34_lsta": [(15, 3e-3, "head"), (2, 3e-4, "head")],
     "tsn_r2d50": [(15, 3e-3, "head")],
-    "hf_tsn_r2d50": [(6, 3e-3, "head,conv5_x*/hf*")],
+    "hf_tsn_r2d50": [(8, 5e-4, "head,conv4_x/hf*,conv5_x*/hf*,conv5_x*/scale")],
     "flow_r2d34": [(5, 3e-3, "flow_verbs"), (15, 3e-3, "head")],
     "two_stream_r2d34": [(2, 3e-4, "head")],
 }
@@ -44,9 +45,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("out", type=Path)
     out = parser.parse_args().out
-    dataset = importlib.import_module("egoaco_jax.data_prep.kitchen").prepared(
-        out / "kitchen", 480, flow=True
-    )
+    dataset = kitchen.prepared(out / "kitchen", 480, flow=True)
     files = {}
     for name, stages in FAMILIES.items():
         settings = SMALL | {"data.dir": dataset}

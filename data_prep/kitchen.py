@@ -152,7 +152,7 @@ def render(folder: Path, train_clips: int) -> Path:
 def _write_video(path: Path, frames: np.ndarray) -> None:
     with av.open(path, "w") as container:
         stream = container.add_stream("libx264", FPS, {"crf": "16", "preset": "veryfast"})
-        stream.height, stream.width = HEIGHT, WIDTH
+        stream.codec_context.height, stream.codec_context.width = HEIGHT, WIDTH
         for frame in frames:
             container.mux(stream.encode(av.VideoFrame.from_ndarray(frame, "rgb24")))
         container.mux(stream.encode())

@@ -1,7 +1,6 @@
 """`egoaco train`, which is also what `egoaco` does without a command."""
 
 import argparse
-import importlib
 import shlex
 from pathlib import Path
 
@@ -47,13 +46,11 @@ def run(args: argparse.Namespace) -> None:
     name = Path(args.config).stem if Path(args.config).is_file() else args.config.removesuffix(".py")
     workdir = args.workdir or f"runs/{name}"
     if config.data.synthetic_clips and not config.data.dir:
-        config.data.dir = _synthetic_dataset(Path(absolute(workdir)) / "kitchen", config.data.synthetic_clips)
+        from egoaco_jax.data_prep import kitchen
+
+        config.data.dir = str(
+            kitchen.prepared(Path(absolute(workdir), "kitchen"), config.data.synthetic_clips)
+        )
     train_and_evaluate(config, workdir)
     if devices.is_leader():
         say(f"Trained. Next: egoaco evaluate {shlex.quote(workdir)}")
-
-
-def _synthetic_dataset(folder: Path, clips: int) -> str:
-    """Renders videos and a CSV, and prepares them as a user would."""
-    kitchen = importlib.import_module("egoaco_jax.data_prep.kitchen")
-    return str(kitchen.prepared(folder, clips))

@@ -2,6 +2,7 @@
 
 import functools
 import threading
+from typing import Any
 
 import av
 import cv2
@@ -39,6 +40,7 @@ class Painter:
 
     def draw(self, frame: av.VideoFrame) -> np.ndarray:
         """Upright RGB, uint8 [H, W, 3]."""
+        image: np.ndarray
         if frame.color_trc in _HDR_TRANSFERS:
             image = _TONE_MAPPER.reformatter.reformat(
                 self._scale(frame, "rgb48le", _EXACT),
@@ -73,7 +75,7 @@ class Painter:
         )
 
 
-def _plane_array(plane: av.video.plane.VideoPlane) -> np.ndarray:
+def _plane_array(plane: Any) -> np.ndarray:
     return np.frombuffer(plane, np.uint8).reshape(plane.height, plane.line_size)[:, : plane.width]
 
 

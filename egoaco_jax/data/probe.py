@@ -8,6 +8,7 @@ import itertools
 import math
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import av
 import numpy as np
@@ -22,6 +23,10 @@ MAX_ASPECT_RATIO = 16
 _RATE_WHEN_UNKNOWN = 30.0
 _HEADER_SLACK_SECONDS = 0.5
 _MATROSKA_HEADER_BYTES = 256  # Ample for those of a block and a cluster.
+# A title that is not UTF-8 must not stop a video from opening. From version 19, PyAV sees to that itself.
+_ANY_METADATA: dict[str, Any] = (
+    {"metadata_errors": "ignore"} if int(av.__version__.split(".")[0]) < 19 else {}
+)
 
 
 class VideoError(UserError):
@@ -73,9 +78,7 @@ def open_video(path: Path) -> tuple[InputContainer, av.VideoStream]:
     if not path.is_file():
         raise VideoError(f"{path} is not a file" if path.exists() else f"{path} does not exist")
     # The whitelist keeps a playlist that poses as a video from reaching the network.
-    container = av.open(
-        f"file:{path}", container_options={"protocol_whitelist": "file"}, metadata_errors="ignore"
-    )
+    container = av.open(f"file:{path}", container_options={"protocol_whitelist": "file"}, **_ANY_METADATA)
     streams = [s for s in container.streams.video if not s.disposition & av.stream.Disposition.attached_pic]
     if not streams or streams[0].codec_context is None:
         container.close()

@@ -116,7 +116,8 @@ def write_video(explanation: Explanation, heading: list[str], path: Path, font: 
     frames = list(_video_frames(explanation, heading, font, tile=224))
     with path.open("wb") as file, av.open(file, "w", format="mp4") as container:
         stream = container.add_stream("libx264", rate=_VIDEO_FPS, options={"crf": "18", "preset": "fast"})
-        stream.height, stream.width, stream.pix_fmt = *frames[0].shape[:2], "yuv420p"
+        codec = stream.codec_context
+        codec.height, codec.width, codec.pix_fmt = *frames[0].shape[:2], "yuv420p"
         for frame in frames:
             container.mux(stream.encode(av.VideoFrame.from_ndarray(frame, format="rgb24")))
         container.mux(stream.encode())

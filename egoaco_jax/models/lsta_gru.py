@@ -22,7 +22,9 @@ class LSTAGRU(nn.Module):
     def __call__(self, features: Mapping[str, Array], dropout_keys: Array | None = None) -> Prediction:
         classes, settings, planes = self.classes, self.settings, self.settings.memory_planes
         action, outputs = LSTA(settings, self.dictionary_size, name="lsta")(features["action"])
-        final_states = [nn.RNN(nn.GRUCell(planes, name=f"gru{i}"))(outputs)[:, -1] for i in (1, 2)]
+        final_states = [
+            nn.RNN(nn.GRUCell(planes, name=f"gru{i}"), return_carry=True)(outputs)[0] for i in (1, 2)
+        ]
 
         from_lsta = MultiHead(classes, settings, (planes,), name="classifier")
         from_grus = MultiHead(classes, settings, (2 * planes,), dropout_stream=1, name="gru_classifier")

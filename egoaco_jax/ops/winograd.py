@@ -48,7 +48,7 @@ def conv(x: Array, kernel: Array) -> Array:
 def gradients(x: Array, kernel: Array, cotangent: Array) -> tuple[Array, Array]:
     """With respect to x and to the kernel."""
     products = jnp.einsum("pti,pto->pio", _to_tiles(x, _BT, margin=1), _to_tiles(cotangent, _AT.T, margin=0))
-    of_kernel = (_GG.T @ products.reshape(36, -1)).reshape(kernel.shape)
+    of_kernel = jnp.matmul(_GG.T, products.reshape(36, -1)).reshape(kernel.shape)
     return conv(cotangent, kernel[::-1, ::-1].swapaxes(2, 3)), of_kernel
 
 

@@ -47,7 +47,7 @@ def write_video(
         options = {"preset": "ultrafast", "g": "24", "bf": "2"} if codec == "libx264" else {}
     with av.open(str(path), "w", options=container or {}) as output:
         stream = output.add_stream(codec, rate, options)
-        stream.height, stream.width = draw(0).shape[:2]
+        stream.codec_context.height, stream.codec_context.width = draw(0).shape[:2]
         stream.codec_context.time_base, stream.codec_context.thread_count = time_base, 1
         for name, value in {"pix_fmt": "yuv420p", **tags}.items():
             setattr(stream.codec_context, name, value)

@@ -206,3 +206,16 @@ def test_turned_and_mirrored_videos_come_out_upright(tmp_path, degrees, mirrored
         output.mux(stream.encode(av.VideoFrame.from_ndarray(image, format="rgb24")) + stream.encode())
     expected = np.rot90(image, degrees // 90)[:, :: -1 if mirrored else 1]
     np.testing.assert_array_equal(VideoClip(tmp_path / "a.mov", SMALL).frames()[0], expected)
+
+
+def test_a_title_that_is_not_utf8_does_not_stop_a_video_from_opening(tmp_path):
+    path = tmp_path / "titled.mkv"
+    with av.open(path, "w") as container:
+        container.metadata["title"] = "creme"
+        stream = container.add_stream("mpeg4", 10)
+        container.mux(
+            stream.encode(av.VideoFrame.from_ndarray(np.full((480, 640, 3), 200, np.uint8), "rgb24"))
+        )
+        container.mux(stream.encode())
+    path.write_bytes(path.read_bytes().replace(b"creme", "crème".encode("latin-1")))
+    assert VideoClip(path, FrameSettings()).frames([0]).mean() == pytest.approx(200, abs=3)

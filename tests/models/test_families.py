@@ -90,7 +90,9 @@ def test_coupling_sways_only_the_choice_of_memory_entry():
     np.testing.assert_allclose(
         run(module, weights | {name: 0 * weights[name]}).verb, uncoupled.verb, atol=1e-6
     )
-    assert not np.allclose(run(module, weights | {name: 100 * weights[name]}).verb, uncoupled.verb, atol=1e-6)
+    assert not np.allclose(
+        run(module, weights | {name: -100 * weights[name]}).verb, uncoupled.verb, atol=1e-6
+    )
 
 
 def test_cam_attends_with_the_classifiers_weights():

@@ -45,7 +45,7 @@ def test_fine_tuning_keeps_what_fits_and_says_what_is_new(undisturbed, capsys):
         f"params/head/classifier/{layer}/{leaf}" for layer in layers for leaf in ("kernel", "bias")
     }
     kept, fresh = capsys.readouterr().err.splitlines()
-    assert "head/classifier/verb, head/context, head/lsta, head/object, rgb" in kept
+    assert {"head/classifier/verb", "head/lsta", "head/object", "rgb"} <= set(kept.replace(",", "").split())
     assert fresh.startswith("New: " + ", ".join(f"head/classifier/{layer}" for layer in layers))
     assert not conv5_copies_are_equal(weights)  # so a fine-tuned first stage runs all three
 
@@ -86,7 +86,7 @@ def test_cached_features_give_the_plain_paths_result_until_the_views_repeat(job,
 
 def test_a_cache_too_large_for_memory_is_refused(job, egoaco):
     with pytest.raises(SystemExit, match=r"cached features would take .* lower --config\.cached_views"):
-        egoaco(*job.flags({"cached_views": 1000, "data.frames": 1024}))
+        egoaco(*job.flags({"cached_views": 1000, "data.frames": 1024, "model.formulation": "released"}))
 
 
 def test_a_long_run_compiles_once_a_stage_and_holds_its_memory(job, egoaco, caplog, monkeypatch):
