@@ -35,10 +35,11 @@ FAMILIES: dict[str, list[tuple[float, float, str]]] = {
     "lsta_r2d34": [(15, 3e-3, "head"), (0.2, 1e-5, "head,conv5_x*")],
     "lsta_gru_r2d34_lsta": [(15, 3e-3, "head"), (2, 3e-4, "head")],
     "tsn_r2d50": [(15, 3e-3, "head")],
-    "hf_tsn_r2d50": [(8, 5e-4, "head,conv4_x/hf*,conv5_x*/hf*,conv5_x*/scale")],
+    "hf_tsn_r2d50": [(12, 7e-4, "head,conv4_x/hf*,conv5_x*/hf*,conv5_x*/scale")],
     "flow_r2d34": [(5, 3e-3, "flow_verbs"), (15, 3e-3, "head")],
     "two_stream_r2d34": [(2, 3e-4, "head")],
 }
+STARTS_FROM = {"hf_tsn_r2d50": ["tsn_r2d50"], "two_stream_r2d34": ["lsta_r2d34", "flow_r2d34"]}
 
 
 def main() -> None:
@@ -53,8 +54,7 @@ def main() -> None:
             stage = {"epochs": epochs, "learning_rate": rate, "trains": trains, "optimizer": "adam"}
             stage |= {"schedule": "cosine", "weight_decay": 0}
             settings |= {f"stages.{i}.{key}": value for key, value in stage.items()}
-        if name.startswith("two_stream"):
-            settings["init_from"] = f"{out / 'lsta_r2d34'},{out / 'flow_r2d34'}"
+        settings["init_from"] = ",".join(str(out / earlier) for earlier in STARTS_FROM.get(name, ()))
         egoaco("--config", f"epic55/{name}", "--workdir", out / name, *overrides(settings))
         egoaco("evaluate", out / name, "--split", "test")
         files[name] = out / name / "scores" / "test.npz"

@@ -111,10 +111,10 @@ def test_pickled_objects_are_not_loaded(torch, tmp_path):
         read_state_dict(tmp_path / "w.pth")
 
 
-def test_pth_without_pytorch_names_the_extra(tmp_path, monkeypatch):
+def test_pth_without_pytorch_says_how_to_get_it(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "torch", None)
     (tmp_path / "w.pth").touch()
-    with pytest.raises(UserError, match=r"egoaco-jax\[pth\]"):
+    with pytest.raises(UserError, match="pip install torch"):
         read_state_dict(tmp_path / "w.pth")
 
 
