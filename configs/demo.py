@@ -10,12 +10,12 @@ from egoaco_jax.config import default_config, stage
 
 def get_config() -> ConfigDict:
     config = default_config()
-    config.model.update(backbone="resnet18", formulation="stable", memory_planes=32, dropout=0.2)
-    config.data.update(synthetic_clips=640, frames=4, size=128, train_scales=(1.0,), test_scale=1.0)
+    config.model.update(backbone="resnet18", formulation="stable", memory_planes=32, dropout=0.4)
+    config.data.update(synthetic_clips=960, frames=4, size=128, train_scales=(1.0,), test_scale=1.0)
     config.update(batch_size=16, cached_views=1)
     config.stages = (
-        stage("head", ("head",), 15, 3e-3, optimizer="adam", weight_decay=0.0),
-        stage("conv5", ("head", "conv5_x*"), 0.3, 1e-3),
-        stage("conv4", ("head", "conv5_x*", "conv4_x"), 0.1, 1e-4),
+        stage("head", ("head",), 12, 3e-3, optimizer="adam", weight_decay=0.0),
+        stage("conv5", ("head", "conv5_x*"), 0.15, 1e-3),
+        stage("conv4", ("head", "conv5_x*", "conv4_x"), 0.05, 1e-4),
     )
     return config
