@@ -42,6 +42,7 @@ def watchdog(minutes: float) -> Iterator[Callable[[], None]]:
     A collective whose peer has vanished, or a read from a dead mount, blocks where no exception can reach.
     """
     beat, finished = threading.Event(), threading.Event()
+    beat.set()  # the first step also has to compile
 
     def watch() -> None:
         while not finished.wait(60 * minutes):

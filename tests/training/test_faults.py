@@ -134,10 +134,10 @@ def test_a_lost_host_is_named(job):
 
 
 def test_a_host_that_stops_answering_ends_in_an_error_and_not_a_hang(job):
-    leader, other = job.one_long_stage().start_hosts({"run.checkpoint_minutes": 0, "run.stall_minutes": 0.4})
+    leader, other = job.one_long_stage().start_hosts({"run.checkpoint_minutes": 0, "run.stall_minutes": 0.7})
     job.wait_for_steps(leader)
     other.send_signal(signal.SIGSTOP)
-    assert "no progress for 0.4 minutes" in job.finish(leader, 1)
+    assert "no progress for 0.7 minutes" in job.finish(leader, 1)
     assert job.weights()
 
 
