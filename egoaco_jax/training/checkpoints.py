@@ -1,7 +1,9 @@
 """Orbax checkpoints. One process writes them, from host memory, so they fit any number of devices."""
 
 import contextlib
+import functools
 import logging
+import sys
 import zlib
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -33,6 +35,7 @@ class Checkpoints:
         self._folder, self._read_only = folder, keep is None
         if keep:
             folder.mkdir(parents=True, exist_ok=True)
+            _hide_late_writes()
         logging.getLogger("absl").setLevel(logging.CRITICAL)  # Orbax logs a traceback for what it also raises
         alone = ocp.options.MultiprocessingOptions(
             jax.process_index(), {jax.process_index()}, folder.parent.name
@@ -134,6 +137,18 @@ class Checkpoints:
                 f"could not save a checkpoint in {self._folder}: {cause}. "
                 "Earlier checkpoints are whole: put that right and run the command again"
             ) from None
+
+
+@functools.cache
+def _hide_late_writes() -> None:
+    """When a save fails, its other writes report to an event loop that has closed, each with a traceback."""
+    uncaught, unraisable = sys.excepthook, sys.unraisablehook
+
+    def is_late(error: BaseException | None) -> bool:
+        return isinstance(error, RuntimeError) and str(error) == "Event loop is closed"
+
+    sys.excepthook = lambda kind, error, trace: None if is_late(error) else uncaught(kind, error, trace)
+    sys.unraisablehook = lambda report: None if is_late(report.exc_value) else unraisable(report)
 
 
 def _checksum(tree: Weights) -> int:

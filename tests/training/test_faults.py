@@ -191,7 +191,7 @@ def test_another_programs_folder_is_left_alone(job, egoaco):
 
 @pytest.mark.skipif(sys.platform != "linux", reason="limits the address space")
 def test_running_out_of_memory_suggests_the_setting_that_helps(job):
-    job.settings |= {"model.memory_planes": 512, "data.size": 1024, "data.frames": 64, "batch_size": 4}
+    job.settings |= {"model.formulation": "released", "data.size": 1024, "data.frames": 64, "batch_size": 512}
     job.settings |= {"stages.1.epochs": 0, "stages.2.epochs": 0}
     messages = job.finish(job.start(prefix=("prlimit", f"--as={12 << 30}")), 1)
     assert "out of memory" in messages and "--config.run.micro_batches" in messages
