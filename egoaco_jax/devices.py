@@ -8,7 +8,7 @@ import os
 import platform
 import sys
 import traceback
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -22,6 +22,11 @@ from egoaco_jax.errors import UserError
 AXIS = "data"
 _CACHE_BYTES = 4 << 30
 _M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8  # from malloc.h
+_CPU_OPTIONS = {
+    # The default order prepares every kernel at once, which triples the memory and gains no time.
+    "xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED",
+    "xla_cpu_opt_preset": "CPU_OPT_PRESET_FAST_COMPILE",  # compiles a repeated convolution once
+}
 
 
 def use_compilation_cache() -> None:
@@ -39,8 +44,13 @@ def reuse_freed_memory() -> None:
     XLA's CPU kernels allocate them at every call, and faulting them in again takes a third of a step.
     """
     if platform.libc_ver()[0] == "glibc" and not _has_accelerator():
-        for option, value in ((_M_MMAP_MAX, 0), (_M_TRIM_THRESHOLD, 2**31 - 1), (_M_ARENA_MAX, 1)):
+        for option, value in ((_M_MMAP_MAX, 0), (_M_TRIM_THRESHOLD, -1), (_M_ARENA_MAX, 1)):
             ctypes.CDLL(None).mallopt(option, value)
+
+
+def jit(function: Callable[..., Any], **options: Any) -> Any:
+    """`jax.jit` for a whole program, with the compiler options that suit the platform."""
+    return jax.jit(function, compiler_options=_CPU_OPTIONS if jax.default_backend() == "cpu" else None, **options)
 
 
 def join_cluster() -> None:

@@ -31,7 +31,7 @@ class Scorer:
             return {task: getattr(prediction, task) for task in TASKS}
 
         by_clip = PartitionSpec(devices.AXIS)
-        self.logits = jax.jit(
+        self.logits = devices.jit(
             jax.shard_map(
                 logits,
                 mesh=self._mesh,

@@ -26,8 +26,6 @@ from egoaco_jax.weights import Weights, conv5_copies_are_equal, nest
 __all__ = ["Model", "load", "read_model"]
 
 VideoPath = str | os.PathLike[str]
-# The default order prepares every kernel at once. That doubles the memory that a first call has to fault in.
-_FRUGAL_CPU = {"xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED"}
 
 
 class Model:
@@ -37,8 +35,7 @@ class Model:
         self.description, self.vocabulary = description, description.vocabulary
         self.module = description.build_model(shares_conv5=conv5_copies_are_equal(weights))
         self.variables = nest(jax.device_put(weights))
-        options = _FRUGAL_CPU if jax.default_backend() == "cpu" else None
-        self._forward = jax.jit(functools.partial(average_views, self.module), compiler_options=options)
+        self._forward = devices.jit(functools.partial(average_views, self.module))
 
     def __repr__(self) -> str:
         model = self.description.config.model

@@ -14,6 +14,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from egoaco_jax import devices
 from egoaco_jax.console import progress
 from egoaco_jax.data.video import VideoClip
 from egoaco_jax.data.views import Views, sample_indices, write_views
@@ -67,8 +68,8 @@ class Timeline:
 
             return module.bind(variables)(jax.tree.map(window, chunk, following), start=depth)
 
-        self._encode = jax.jit(functools.partial(module.apply, stop=depth, method="encode"))
-        self._classify = jax.jit(classify)
+        self._encode = devices.jit(functools.partial(module.apply, stop=depth, method="encode"))
+        self._classify = devices.jit(classify)
 
     def segments(
         self, clip: VideoClip, window: float | None, stride: float | None, threshold: float

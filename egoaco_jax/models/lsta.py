@@ -4,7 +4,7 @@ The attention (Eq. 24–26) never reads the memory, so it runs first for all fra
 convolution of y is one batched call. Only the memory (Eq. 27–30) is left in the costly scan.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import flax.linen as nn
 import jax.numpy as jnp
@@ -14,6 +14,7 @@ from jax.typing import DTypeLike
 
 from egoaco_jax.models.cap import CAP, Dictionary, Pooled, attend, spatial_softmax
 from egoaco_jax.models.layers import KAIMING, Conv, centred, gate_init, linear_init
+from egoaco_jax.models.recurrence import over_time
 from egoaco_jax.models.settings import HeadSettings
 from egoaco_jax.ops import conv_by_patches
 
@@ -100,9 +101,9 @@ class LSTA(nn.Module):
         if settings.recurrent_attention:
             entries = settings.entries(self.dictionary_size)
             cap = CAP(entries, normalised=form.normalised_attention, name="cap")
-            residual = _over_time(ResidualCell)(form.kaiming_init, name="residual")
+            residual = ResidualCell(form.kaiming_init, name="residual")
             nu, entry = cap.activation_map(x, dictionary)  # Eq. 24
-            _, r = residual(zeros(1), nu[..., None])  # Eq. 25
+            _, r = over_time(residual, zeros(1), nu[..., None])  # Eq. 25
             attention = spatial_softmax(nu + r[..., 0])
             y = attend(y, attention, form.normalised_attention)  # Eq. 26
 
@@ -110,11 +111,7 @@ class LSTA(nn.Module):
         init = gate_init(channels, planes, form.kaiming_init)
         from_y = Conv(gates * planes, init, name="from_y")(y.astype(x.dtype))
         from_y = jnp.pad(from_y, [(0, 0)] * 4 + [(0, (4 - gates) * planes)]) + gate_bias
-        cell = _over_time(LSTACell)(settings, x.dtype, name="cell")
-        last, outputs = cell(zeros(planes), from_y, y.mean((2, 3), dtype=from_y.dtype))
+        cell = LSTACell(settings, x.dtype, name="cell")
+        last, outputs = over_time(cell, zeros(planes), from_y, y.mean((2, 3), dtype=from_y.dtype))
         pool = jnp.sum if form.sums_descriptors else jnp.mean
         return Pooled(pool(last.c, axis=(1, 2)), attention, entry), outputs  # Eq. 18
-
-
-def _over_time(cell: type[nn.Module]) -> Any:
-    return nn.scan(cell, variable_broadcast="params", split_rngs={"params": False}, in_axes=1, out_axes=1)

@@ -17,6 +17,7 @@ from jax import Array, lax
 from egoaco_jax.ops import winograd
 
 _SMALL = 1 << 17  # values in an input
+_WIDE = 512  # channels of an output
 
 
 class Geometry(NamedTuple):
@@ -73,9 +74,8 @@ def _forward(x: Array, kernel: Array, geometry: Geometry) -> Array:
     on_cpu: Callable[[Array, Array], Array] = plain
     if _suits_winograd(x, kernel, geometry):
         on_cpu = winograd.conv
-    elif math.prod(kernel.shape[:-2]) == 1 or x.size < max(
-        kernel.size, _SMALL
-    ):  # copying the patches costs little
+    elif math.prod(kernel.shape[:-2]) == 1 or kernel.shape[-1] >= _WIDE or x.size < _SMALL:
+        # Copying the patches costs little beside their product.
         on_cpu = functools.partial(conv_by_patches, **geometry._asdict())
     return lax.platform_dependent(x, kernel, cpu=on_cpu, default=plain)
 

@@ -1,45 +1,81 @@
-"""3×3 convolutions by Winograd's F(4×4, 3×3), which multiplies a quarter as often (Lavin and Gray, 2016).
+"""3×3 convolutions by Winograd's F(m×n, 3×3), which multiplies about a quarter as often (Lavin and Gray, 2016).
 
-Each 6×6 tile d gives 4×4 outputs Aᵀ[(G k Gᵀ) ⊙ (Bᵀ d B)]A, so the work becomes 36 matrix products.
+Each tile d gives m×n outputs Aᵀ[(G k Gᵀ) ⊙ (Bᵀ d B)]A, so the work becomes (m + 2)(n + 2) matrix products.
 On a CPU that is about twice as fast as XLA's convolution, with a relative error near 1e-5.
 """
 
+import functools
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-_BT = np.array(
-    [
-        [4, 0, -5, 0, 1, 0],
-        [0, -4, -4, 1, 1, 0],
-        [0, 4, -4, -1, 1, 0],
-        [0, -2, -1, 2, 1, 0],
-        [0, 2, -1, -2, 1, 0],
-        [0, 4, 0, -5, 0, 1],
-    ]
-)
-_G = np.array([[6, 0, 0], [-4, -4, -4], [-4, 4, -4], [1, 2, 4], [1, -2, 4], [0, 0, 24]]) / 24
-_AT = np.array([[1, 1, 1, 1, 1, 0], [0, 1, -1, 2, -2, 0], [0, 1, 1, 4, 4, 0], [0, 1, -1, 8, -8, 1]])
-_GG = np.kron(_G, _G).astype(np.float32)
-_PIXELS_IN_CACHE = 8192
+# For a tile's side, the points at which polynomials are evaluated. They minimise the rounding error's growth.
+_POINTS = {
+    4: (0, 0.65, -0.65, 1.53, -1.53, np.inf),
+    5: (0, 0.57, -0.57, 1.18, -1.18, 3.5, -3.5),
+    7: (0, 0.46, -0.46, 0.89, -0.89, 1.48, -1.48, 4.3, -4.3),
+}
+# The larger tiles fit ResNet's maps of 7 and 14 with little padding. 7×7 would triple the error.
+_TILES = ((4, 4), (7, 4), (7, 5))
+_CHANNELS_FOR_LARGER_TILES = 256
+_KERNEL_COST = 60  # transforming and packing a kernel takes as long as multiplying this many tiles by it
+_PIXELS_IN_CACHE = 1 << 14
+
+
+class _Axis(NamedTuple):
+    """The one-dimensional algorithm for tiles of one side."""
+
+    side: int
+    data: np.ndarray  # Bᵀ
+    kernel: np.ndarray  # G
+    output: np.ndarray  # Aᵀ
+
+
+_Tiling = tuple[_Axis, _Axis]  # down and across
+
+
+@functools.cache
+def _axis(side: int) -> _Axis:
+    angles = np.arctan(_POINTS[side])[:, None]  # homogeneous coordinates, in which ∞ is an ordinary point
+
+    def vandermonde(terms: int) -> np.ndarray:
+        return np.sin(angles) ** np.arange(terms) * np.cos(angles) ** np.arange(terms)[::-1]
+
+    matrices = np.linalg.inv(vandermonde(side + 2)).T, vandermonde(3), vandermonde(side).T
+    return _Axis(side, *(matrix.round(12) for matrix in matrices))  # so that zeros are exact
+
+
+def _cost(x: Array, tile: tuple[int, int]) -> int:
+    count, height, width, _ = x.shape
+    tiles = count * -(-height // tile[0]) * -(-width // tile[1])
+    return (tile[0] + 2) * (tile[1] + 2) * (tiles + _KERNEL_COST)
+
+
+def _best_tile(x: Array, kernel: Array) -> tuple[int, int]:
+    tiles = _TILES if min(kernel.shape[2:]) >= _CHANNELS_FOR_LARGER_TILES else _TILES[:1]
+    return min(tiles, key=functools.partial(_cost, x))
 
 
 def pays(x: Array, kernel: Array) -> bool:
     """Whether the products outweigh the transforms, for x [N, H, W, I] and a size-keeping convolution."""
     if kernel.shape[:2] != (3, 3) or x.dtype != jnp.float32 or min(kernel.shape[2:]) < 64:
         return False
-    count, height, width, _ = x.shape
-    tiles = count * _tiles(height) * _tiles(width)
-    return tiles >= 48 and count * height * width >= 8 * tiles
+    return 1.3 * _cost(x, _best_tile(x, kernel)) < 9 * x.size // x.shape[-1]
 
 
-def conv(x: Array, kernel: Array) -> Array:
-    transformed = (_GG @ kernel.reshape(9, -1)).reshape(36, *kernel.shape[2:])
+def conv(x: Array, kernel: Array, transposed: bool = False) -> Array:
+    """If `transposed`, it takes a cotangent back through the convolution."""
+    down, across = tiling = _tiling(x, kernel)
+    transform = _kernel_transform(tiling)[:, :: -1 if transposed else 1]
+    transformed = (transform @ kernel.reshape(9, -1)).reshape(-1, *kernel.shape[2:])
 
     def of(frames: Array) -> Array:
-        return _from_tiles(_to_tiles(frames, _BT, margin=1) @ transformed, frames.shape)
+        tiles = _to_tiles(frames, down.data, across.data, margin=1)
+        products = jnp.einsum("pto,pio->pti" if transposed else "pti,pio->pto", tiles, transformed)
+        return _from_tiles(products, tiling, frames.shape)
 
     groups = _in_groups(x)
     return (of(x) if len(groups) == 1 else lax.map(of, groups)).reshape(*x.shape[:3], -1)
@@ -47,9 +83,23 @@ def conv(x: Array, kernel: Array) -> Array:
 
 def gradients(x: Array, kernel: Array, cotangent: Array) -> tuple[Array, Array]:
     """With respect to x and to the kernel."""
-    products = jnp.einsum("pti,pto->pio", _to_tiles(x, _BT, margin=1), _to_tiles(cotangent, _AT.T, margin=0))
-    of_kernel = jnp.matmul(_GG.T, products.reshape(36, -1)).reshape(kernel.shape)
-    return conv(cotangent, kernel[::-1, ::-1].swapaxes(2, 3)), of_kernel
+    down, across = tiling = _tiling(x, kernel)
+    products = jnp.einsum(
+        "pti,pto->pio",
+        _to_tiles(x, down.data, across.data, margin=1),
+        _to_tiles(cotangent, down.output.T, across.output.T, margin=0),
+    )
+    of_kernel = jnp.matmul(_kernel_transform(tiling).T, products.reshape(len(products), -1))
+    return conv(cotangent, kernel, transposed=True), of_kernel.reshape(kernel.shape)
+
+
+def _tiling(x: Array, kernel: Array) -> _Tiling:
+    down, across = _best_tile(x, kernel)
+    return _axis(down), _axis(across)
+
+
+def _kernel_transform(tiling: _Tiling) -> np.ndarray:
+    return np.kron(tiling[0].kernel, tiling[1].kernel).astype(np.float32)
 
 
 def _in_groups(x: Array) -> Array:
@@ -60,34 +110,27 @@ def _in_groups(x: Array) -> Array:
     return x.reshape(-1, size, *x.shape[1:])
 
 
-def _tiles(length: int) -> int:
-    return -(-length // 4)
-
-
 def _mix(matrix: np.ndarray, terms: Sequence[Array], axis: int) -> Array:
     """A small matrix times a list of arrays, as additions. The barrier keeps XLA from repeating them."""
     rows = [sum(float(m) * term for m, term in zip(row, terms, strict=True) if m) for row in matrix]
     return lax.optimization_barrier(jnp.stack(rows, axis))
 
 
-def _to_tiles(x: Array, matrix: np.ndarray, margin: int) -> Array:
-    """From [N, H, W, C] to transformed tiles [36, tiles, C], each reaching `margin` past its 4×4 square."""
-    count, height, width, channels = x.shape
-    down, across, taps = _tiles(height), _tiles(width), range(matrix.shape[1])
-    x = jnp.pad(
-        x,
-        [(0, 0), (margin, 4 * down + 3 * margin - height), (margin, 4 * across + 3 * margin - width), (0, 0)],
-    )
-    x = x.reshape(count, down + margin, 4, -1, channels)
-    x = _mix(matrix, [x[:, i // 4 : down + i // 4, i % 4] for i in taps], axis=0)
-    x = x.reshape(6, count * down, across + margin, 4, channels)
-    x = _mix(matrix, [x[:, :, i // 4 : across + i // 4, i % 4] for i in taps], axis=1)
-    return x.reshape(36, -1, channels)
+def _to_tiles(x: Array, down: np.ndarray, across: np.ndarray, margin: int) -> Array:
+    """From [N, H, W, C] to transformed tiles [points, tiles, C], each reaching `margin` past its outputs."""
+    sides = len(down) - 2, len(across) - 2
+    pads = [(margin, margin + -length % side) for length, side in zip(x.shape[1:3], sides, strict=True)]
+    x = jnp.pad(x, [(0, 0), *pads, (0, 0)])
+    for matrix, side, axis, points_axis in ((down, sides[0], 1, 0), (across, sides[1], 3, 1)):
+        taps = matrix.shape[1]
+        reach = x.shape[axis] - taps + 1
+        x = _mix(matrix, [lax.slice_in_dim(x, i, i + reach, side, axis) for i in range(taps)], points_axis)
+    return x.reshape(len(down) * len(across), -1, x.shape[-1])
 
 
-def _from_tiles(tiles: Array, shape: tuple[int, ...]) -> Array:
-    count, height, width, _ = shape
-    down, across = _tiles(height), _tiles(width)
-    y = _mix(_AT, list(tiles.reshape(6, 6, count, down, across, -1)), axis=3)
-    y = _mix(_AT, list(y), axis=4)
-    return y.reshape(count, 4 * down, 4 * across, -1)[:, :height, :width]
+def _from_tiles(tiles: Array, tiling: _Tiling, shape: tuple[int, ...]) -> Array:
+    (count, height, width, _), (down, across), channels = shape, tiling, tiles.shape[-1]
+    rows = -(-height // down.side)
+    y = tiles.reshape(down.side + 2, across.side + 2, count, rows, -1, channels)
+    y = _mix(across.output, list(_mix(down.output, list(y), axis=3)), axis=4)
+    return y.reshape(count, rows * down.side, -1, channels)[:, :height, :width]

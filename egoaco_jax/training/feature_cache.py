@@ -8,6 +8,7 @@ from typing import Any
 import jax
 import numpy as np
 
+from egoaco_jax import devices
 from egoaco_jax.console import progress
 from egoaco_jax.data.pipeline import Augmenter, prefetched
 from egoaco_jax.errors import UserError
@@ -41,7 +42,7 @@ def cache_features(
 ) -> CachedFeatures:
     """Takes `source`, which may itself be a shallower cache, through the first `layers` layers."""
     start, total = source.layers if isinstance(source, CachedFeatures) else 0, clips * views
-    encode = jax.jit(lambda weights, x: model.apply(nest(weights), x, start, layers, method="encode"))
+    encode = devices.jit(lambda weights, x: model.apply(nest(weights), x, start, layers, method="encode"))
 
     def load(first: int) -> Any:
         rows = np.arange(first, first + _CLIPS_AT_ONCE) % total

@@ -14,8 +14,8 @@ from clu import metrics
 from jax import Array, lax
 from jax.sharding import AbstractMesh, Mesh, NamedSharding, PartitionSpec
 
+from egoaco_jax import devices
 from egoaco_jax.description import Description
-from egoaco_jax.devices import AXIS
 from egoaco_jax.training.stages import StagePlan
 from egoaco_jax.vocabulary import TASKS
 from egoaco_jax.weights import Weights, nest
@@ -87,7 +87,7 @@ def make_step(
         state: TrainState, frozen: Weights, batch: Batch, stop_requests: Array
     ) -> tuple[TrainState, StepReport]:
         grads, averages = gradients(state.trainable, frozen, batch)
-        grads, averages, stop_requests = lax.psum((grads, averages, stop_requests[0]), AXIS)
+        grads, averages, stop_requests = lax.psum((grads, averages, stop_requests[0]), devices.AXIS)
         updates, optimizer = plan.optimizer.update(grads, state.optimizer, state.trainable)
         _, count = optax.tree_utils.tree_get_all_with_path(state.optimizer, "count")[-1]
         report = StepReport(
@@ -95,11 +95,11 @@ def make_step(
         )
         return TrainState(optax.apply_updates(state.trainable, updates), optimizer), report
 
-    whole, by_clip = PartitionSpec(), PartitionSpec(AXIS)
+    whole, by_clip = PartitionSpec(), PartitionSpec(devices.AXIS)
     per_device = jax.shard_map(
         step, mesh=mesh, in_specs=(whole, whole, by_clip, by_clip), out_specs=whole, check_vma=False
     )
-    return jax.jit(per_device, donate_argnums=0)
+    return devices.jit(per_device, donate_argnums=0)
 
 
 def trace_step(
@@ -118,5 +118,5 @@ def trace_step(
         return jax.tree.map(lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype, sharding=sharding), tree)
 
     whole = placed((abstract_state(plan, weights), split_weights(weights, plan)[1]))
-    by_clip = placed((batch, jax.ShapeDtypeStruct((mesh.size,), jnp.int32)), AXIS)
+    by_clip = placed((batch, jax.ShapeDtypeStruct((mesh.size,), jnp.int32)), devices.AXIS)
     return make_step(description, plan, mesh, shares_conv5).trace(*whole, *by_clip)
