@@ -7,7 +7,8 @@ CPU. All contenders get the same random weights and the same synthetic JPEGs, an
 
 - Correctness comes first: each head against the authors' numbers, and the whole models against each other,
   to 1e-4 in float32. If that fails, nothing is timed. The timed programs' own logits are compared as well.
-- The step alone runs on a batch that is on the device, with the optimizer's update.
+- The step alone runs on a batch that is on the device, with the optimizer's update. It is the median of
+  three rounds.
 - End to end, a new loader reads, decodes, crops and transfers each batch, on all cores. Its start-up is not
   timed. The files are in the page cache; logging and checkpoints are left out.
 - A view is 20 frames. Training takes one view of a clip; inference takes the paper's two, with three

@@ -72,7 +72,9 @@ def stored_clips(workload: Workload, folder: Path) -> list[Any]:
 
 
 def _training_batches(description: Description, clips: list[Any], folder: Path) -> Callable[[int], Any]:
-    labels = np.array([clip.labels for clip in clips_in(folder)], np.int32)
+    """As many clips as EPIC-55 has, by repeating the stored ones."""
+    repeats = _EPIC_55_TRAINING_CLIPS // len(clips)
+    clips, labels = clips * repeats, np.array([clip.labels for clip in clips_in(folder)] * repeats, np.int32)
     size = description.config.batch_size
     batches = TrainingBatches(AugmentedFrames(clips, description.views, seed=0), labels, 0, size)
     return functools.partial(batches, rows=range(size))
@@ -86,6 +88,12 @@ def input_rate(workload: Workload, folder: Path) -> float:
             return sum(1 for _ in batches)
 
     return timing.frames_a_cpu_second(load_all, workload)
+
+
+def matrix_product(workload: Workload) -> Callable[[], jax.Array]:
+    side, dtype = workload.matrix_side, jnp.bfloat16 if workload.gpu else jnp.float32
+    matrix = jnp.asarray(np.random.default_rng(0).standard_normal((side, side), np.float32), dtype)
+    return lambda: matrix @ matrix
 
 
 class Ours:
@@ -145,6 +153,4 @@ class Ours:
         return jax.local_devices()[0].memory_stats()["peak_bytes_in_use"]
 
     def matrix_product(self) -> Callable[[], jax.Array]:
-        side, dtype = self.workload.matrix_side, jnp.bfloat16 if self.workload.gpu else jnp.float32
-        matrix = jnp.asarray(np.random.default_rng(0).standard_normal((side, side), np.float32), dtype)
-        return lambda: matrix @ matrix
+        return matrix_product(self.workload)

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from benchmarks.timing import Figures, seconds_for
+from benchmarks.timing import Figures, typical_seconds
 from benchmarks.workload import Workload
 from egoaco_jax import ops
 
@@ -29,7 +29,4 @@ def measure(workload: Workload) -> Figures:
         gradient = jax.jit(jax.grad(functools.partial(_recurrence, form, workload.frames)))
         step = functools.partial(gradient, kernel, hidden)
         jax.block_until_ready(step())
-        yield (
-            form.__name__,
-            seconds_for(workload.steps_alone, step, jax.block_until_ready) / workload.steps_alone,
-        )
+        yield form.__name__, typical_seconds(3, step, jax.block_until_ready, workload.steps_alone)

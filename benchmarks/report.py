@@ -24,7 +24,7 @@ def _show(figure: Figure, form: str) -> str:
     return figure if isinstance(figure, str) else form.format(figure)
 
 
-def _table(title: str, header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+def table(title: str, header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
     lines = [header, ["---"] * len(header), *rows]
     return f"### {title}\n\n" + "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
 
@@ -135,7 +135,7 @@ class Report:
         target("Input per core against PIL", self.input_lead("released"), 3.5)
         target("Input per core against torchvision", self.input_lead("tuned"), 1.5)
         target("`prepare` against ffmpeg", self.figure("prepare", "speedup"), 1.5)
-        return _table("Targets, end to end", ["Work", "egoaco-jax", "Target", "Met"], rows)
+        return table("Targets, end to end", ["Work", "egoaco-jax", "Target", "Met"], rows)
 
     def _speeds(self, how: str, title: str) -> str:
         rows = (
@@ -147,7 +147,7 @@ class Report:
             for job in (*JOBS, _RECIPE)
         )
         header = ["Work", *CONTENDERS.values(), "Against as released", "Against tuned"]
-        return _table(f"{title}, in views a second", header, rows)
+        return table(f"{title}, in views a second", header, rows)
 
     def _costs(self) -> str:
         rows = (
@@ -175,12 +175,12 @@ class Report:
             "Compile",
             "Peak memory",
         ]
-        return _table("Costs", header, rows)
+        return table("Costs", header, rows)
 
     def _input(self) -> str:
         names = {"ours": "egoaco-jax", "released": "PIL", "tuned": "torchvision"}
         row = [_show(self.figure("input", contender), "{:,.0f}") for contender in names]
-        return _table("Training input, in frames a second a core", list(names.values()), [row])
+        return table("Training input, in frames a second a core", list(names.values()), [row])
 
     def _convolution(self) -> str:
         forms = ("conv", "conv_by_patches")
@@ -188,7 +188,7 @@ class Report:
             _show(_combine(lambda s: 1e3 * s, self.figure("convolution", form)), "{:,.1f} ms")
             for form in forms
         ]
-        return _table("LSTA's recurrent convolution, forward and backward", [f"`{f}`" for f in forms], [row])
+        return table("LSTA's recurrent convolution, forward and backward", [f"`{f}`" for f in forms], [row])
 
     def _agreement(self) -> str:
         def error(logits: Any, expected: Any) -> float:
@@ -202,4 +202,4 @@ class Report:
                 error, *logits
             )
         rows = ([name, _show(value, "{:.1e}")] for name, value in errors.items())
-        return _table("Agreement", ["Logits", "Relative error"], rows)
+        return table("Agreement", ["Logits", "Relative error"], rows)

@@ -1,6 +1,7 @@
 """The measurements that every contender goes through, written once so that all are timed alike."""
 
 import resource
+import statistics
 import sys
 import time
 from collections.abc import Callable, Iterator
@@ -11,6 +12,7 @@ import numpy as np
 from benchmarks.workload import Workload
 
 Figures = Iterator[tuple[str, Any]]  # names and values, given as soon as they are known
+_ROUNDS = 3
 
 
 class Contender(Protocol):
@@ -44,6 +46,13 @@ def seconds_for(steps: int, step: Callable[[], Any], wait: Callable[[Any], None]
     return time.perf_counter() - start
 
 
+def typical_seconds(
+    rounds: int, step: Callable[[], Any], wait: Callable[[Any], None], steps: int = 1
+) -> float:
+    """For one step, in the median round."""
+    return statistics.median(seconds_for(steps, step, wait) for _ in range(rounds)) / steps
+
+
 def seconds_on(
     batches: Iterator[Any], step: Callable[[Any], Any], wait: Callable[[Any], None], workload: Workload
 ) -> float:
@@ -64,11 +73,12 @@ def batches_needed(workload: Workload) -> int:
     return 1 + workload.steps_to_settle + workload.steps_from_disk
 
 
+def matrix_rate(product: Callable[[], Any], wait: Callable[[Any], None], workload: Workload) -> float:
+    return 2 * workload.matrix_side**3 / min(seconds_for(4, product, wait) / 4 for _ in range(4))
+
+
 def measure(contender: Contender, workload: Workload) -> Figures:
-    product = contender.matrix_product()
-    best = min(seconds_for(4, product, contender.wait) / 4 for _ in range(4))
-    yield "matrix rate", 2 * workload.matrix_side**3 / best
-    del product
+    yield "matrix rate", matrix_rate(contender.matrix_product(), contender.wait, workload)
     for job in workload.jobs:
         for name, value in _measure_job(contender, job, workload):
             yield f"{job}/{name}", value
@@ -82,7 +92,7 @@ def _measure_job(contender: Contender, job: str, workload: Workload) -> Figures:
     if job == "inference":
         yield "logits", contender.action_logits(result)[0].tolist()
 
-    each = seconds_for(workload.steps_alone, lambda: step(batch), contender.wait) / workload.steps_alone
+    each = typical_seconds(_ROUNDS, lambda: step(batch), contender.wait, workload.steps_alone)
     yield "alone", workload.batch / each
     yield "compile", max(0.0, first - each)
     try:

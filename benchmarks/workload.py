@@ -37,15 +37,22 @@ class Workload:
     batch: int = 2
     steps_alone: int = 1
     steps_to_settle: int = 0
-    steps_from_disk: int = 2
-    clips_per_core: int = 80
+    steps_from_disk: int = 4
+    clips_per_core: int = 240
     matrix_side: int = 1536
 
     @classmethod
     def choose(cls, gpu: bool, quick: bool) -> "Workload":
         if quick:
             return cls(
-                gpu, backbone="resnet18", frames=3, size=64, memory=8, clips_per_core=8, matrix_side=256
+                gpu,
+                backbone="resnet18",
+                frames=3,
+                size=64,
+                memory=8,
+                steps_from_disk=2,
+                clips_per_core=8,
+                matrix_side=256,
             )
         if not gpu:
             return cls()
@@ -53,7 +60,7 @@ class Workload:
             gpu=True,
             torch_compile=True,
             batch=32,
-            steps_alone=10,
+            steps_alone=4,
             steps_to_settle=CORES,
             steps_from_disk=2 * CORES,  # whole rounds, because the workers deliver in bursts
             clips_per_core=256,

@@ -50,7 +50,9 @@ def reuse_freed_memory() -> None:
 
 def jit(function: Callable[..., Any], **options: Any) -> Any:
     """`jax.jit` for a whole program, with the compiler options that suit the platform."""
-    return jax.jit(function, compiler_options=_CPU_OPTIONS if jax.default_backend() == "cpu" else None, **options)
+    return jax.jit(
+        function, compiler_options=_CPU_OPTIONS if jax.default_backend() == "cpu" else None, **options
+    )
 
 
 def join_cluster() -> None:

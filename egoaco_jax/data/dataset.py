@@ -43,12 +43,12 @@ class Clip:
         wanted = checked_indices(indices, self.num_frames)
         frames = np.empty((len(wanted), *self.size, 3), np.uint8)
         for frame, decoded in zip(frames, self.iter_frames(wanted), strict=True):
-            frame[...] = decoded
+            frame[...] = decoded[..., :3]
         return frames
 
     def iter_frames(self, indices: Indices) -> Iterator[np.ndarray]:
         """Decodes each frame over the one before, so that it stays in the processor's cache."""
-        frame, held = np.empty((*self.size, 3), np.uint8), None
+        frame, held = np.empty((*self.size, 4), np.uint8), None
         for index in checked_indices(indices, self.num_frames).tolist():
             if index != held:
                 self._decode("rgb", self.entry.rgb_record + index, frame)
@@ -73,7 +73,7 @@ class Clip:
 
     def _decode(self, stream: str, record: int, out: np.ndarray) -> None:
         records = self._dataset.records[stream]
-        colours = "RGB" if stream == "rgb" else "GRAY"
+        colours = "RGBX" if stream == "rgb" else "GRAY"
         try:
             if records.decode(record, colours, out).shape[:2] != self.size:
                 raise ValueError("a frame has the wrong size")

@@ -63,7 +63,10 @@ class FrameSource(Protocol):
         ...
 
     def iter_frames(self, indices: Indices) -> Iterator[np.ndarray]:
-        """`frames`, one at a time. Each is to be read, and not kept, before the next is asked for."""
+        """`frames`, one at a time. Each is to be read, and not kept, before the next is asked for.
+
+        They may have a fourth channel as padding, because decoding and resizing are faster with it.
+        """
         ...
 
     def flow(self, indices: Indices, stack: int) -> np.ndarray:

@@ -75,7 +75,7 @@ class Records:
         return list(itertools.starmap(range, itertools.pairwise(self._starts)))
 
     def decode(self, number: int, colours: str, out: np.ndarray | None = None) -> np.ndarray:
-        """uint8 [H, W, 3] for "RGB" and [H, W, 1] for "GRAY", written into `out` if that is given."""
+        """uint8 [H, W, 4] for "RGBX" and [H, W, 1] for "GRAY", written into `out` if that is given."""
         return simplejpeg.decode_jpeg(self.jpeg(number), colours, buffer=out)
 
     def jpeg(self, number: int) -> memoryview:

@@ -103,7 +103,10 @@ def _resize(image: np.ndarray, target: np.ndarray) -> None:
     while len(image) > 1.5 * size:
         half = len(image) // 2
         image = cv2.resize(image[: 2 * half, : 2 * half], (half, half), interpolation=cv2.INTER_AREA)
-    cv2.resize(image, (size, size), dst=target, interpolation=cv2.INTER_LINEAR)
+    if image.shape[-1] == target.shape[-1]:
+        cv2.resize(image, (size, size), dst=target)
+    else:
+        cv2.cvtColor(cv2.resize(image, (size, size)), cv2.COLOR_RGBA2RGB, dst=target)
 
 
 def write_training_view(

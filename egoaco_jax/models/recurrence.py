@@ -31,7 +31,9 @@ def _run(cell: nn.Module, params: Any, state: Any, steps: list[Array], offsets: 
 
     def step(state: Any, now: Any) -> tuple[Any, Any]:
         inputs, offsets = now
-        (state, output), kept = cell.apply({"params": params, OFFSETS: offsets}, state, *inputs, mutable=INPUTS)
+        (state, output), kept = cell.apply(
+            {"params": params, OFFSETS: offsets}, state, *inputs, mutable=INPUTS
+        )
         return state, (output, kept.get(INPUTS))
 
     state, (outputs, kept) = lax.scan(step, state, (steps, offsets))
@@ -49,7 +51,9 @@ def _forward(cell: nn.Module, params: Any, state: Any, steps: list[Array]) -> tu
         name: {"y": jnp.zeros((*steps[0].shape[:-1], kernel.shape[-1]), kernel.dtype)}
         for name, kernel in kernels.items()
     }
-    result, pull_back, kept = jax.vjp(functools.partial(_run, cell), params, state, steps, offsets, has_aux=True)
+    result, pull_back, kept = jax.vjp(
+        functools.partial(_run, cell), params, state, steps, offsets, has_aux=True
+    )
     return result, (pull_back, kernels, kept)
 
 
