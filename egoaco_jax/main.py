@@ -1,6 +1,7 @@
 """The `egoaco` command: picks a subcommand and reports users' mistakes without a traceback."""
 
 import argparse
+import atexit
 import gc
 import importlib
 import sys
@@ -51,8 +52,9 @@ def _gather_overrides(argv: list[str]) -> list[str]:
 
 
 def main(argv: Sequence[str] | None = None) -> None:
-    if argv is None:  # The process is ours. Collecting garbage among JAX's imports only delays its start.
+    if argv is None:  # The process is ours. Looking for garbage among JAX's objects delays its start and its end.
         gc.set_threshold(100_000)
+        atexit.register(gc.freeze)
     args = _parse(list(sys.argv[1:] if argv is None else argv))
     try:
         args.run_command(args)

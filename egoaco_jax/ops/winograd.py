@@ -111,9 +111,18 @@ def _in_groups(x: Array) -> Array:
 
 
 def _mix(matrix: np.ndarray, terms: Sequence[Array], axis: int) -> Array:
-    """A small matrix times a list of arrays, as additions. The barrier keeps XLA from repeating them."""
-    rows = [sum(float(m) * term for m, term in zip(row, terms, strict=True) if m) for row in matrix]
-    return lax.optimization_barrier(jnp.stack(rows, axis))
+    """A small matrix times a list of arrays, as additions, with the rows along a new `axis`.
+
+    XLA makes one loop of a concatenation only up to 8 parts, so a larger matrix goes in blocks of rows.
+    """
+    terms = [lax.expand_dims(term, [axis]) for term in terms]
+    shape = [-1 if each == axis else 1 for each in range(terms[0].ndim)]
+
+    def times(rows: np.ndarray) -> Array:
+        columns = zip(rows.T.astype(np.float32), terms, strict=True)
+        return functools.reduce(lax.add, (lax.mul(c.reshape(shape), term) for c, term in columns if c.any()))
+
+    return lax.concatenate([times(rows) for rows in np.array_split(matrix, len(matrix) if len(matrix) <= 8 else 3)], axis)
 
 
 def _to_tiles(x: Array, down: np.ndarray, across: np.ndarray, margin: int) -> Array:
