@@ -36,7 +36,7 @@ class Workload:
     memory: int = 512
     batch: int = 2
     steps_alone: int = 1
-    steps_to_settle: int = 0
+    steps_to_settle: int = 1
     steps_from_disk: int = 4
     clips_per_core: int = 240
     matrix_side: int = 1536

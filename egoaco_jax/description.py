@@ -22,6 +22,7 @@ from egoaco_jax.vocabulary import TASKS, Vocabulary
 from egoaco_jax.weights import Weights, flatten
 
 FORMAT_VERSION = 1
+RUN_FILE = "run.json"  # where a run keeps its description
 STREAMS = {
     "egoaco": ("rgb",),
     "lsta_gru": ("rgb",),

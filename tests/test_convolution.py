@@ -6,8 +6,10 @@ from jax import lax
 from egoaco_jax.ops import conv, winograd
 
 CASES = {
-    "winograd": ((12, 7, 7, 64), (3, 3, 64, 96), None, None),
-    "winograd in groups, odd sides": ((4, 57, 62, 64), (3, 3, 64, 64), None, None),
+    "winograd": ((16, 7, 7, 64), (3, 3, 64, 96), None, None),
+    "winograd 7×4": ((32, 7, 7, 256), (3, 3, 256, 272), None, None),
+    "winograd 7×5": ((12, 13, 14, 256), (3, 3, 256, 256), None, None),
+    "winograd in groups, odd sides": ((6, 57, 62, 64), (3, 3, 64, 64), None, None),
     "few pixels": ((2, 5, 4, 16), (3, 3, 16, 32), None, None),
     "strided": ((2, 12, 13, 3), (7, 7, 3, 4), (2, 2), None),
     "pointwise and strided": ((2, 9, 9, 5), (1, 1, 5, 6), (2, 2), None),
@@ -22,6 +24,7 @@ def test_every_form_gives_xlas_values_and_gradients(case):
     rng = np.random.default_rng(0)
     x, kernel = (rng.standard_normal(shape, np.float32) for shape in (x_shape, kernel_shape))
     assert winograd.pays(x, kernel) == case.startswith("winograd")
+    assert "×" not in case or case.endswith("{}×{}".format(*winograd._best_tile(x, kernel)))
 
     def plain(x, kernel):
         space = "DHW"[5 - x.ndim :]

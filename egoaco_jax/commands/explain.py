@@ -12,8 +12,9 @@ from egoaco_jax.errors import UserError
 from egoaco_jax.evaluation.evaluate import choose_split, evaluate
 from egoaco_jax.files import absolute
 from egoaco_jax.inference import drawing
-from egoaco_jax.inference.model import Model, load, read_model
+from egoaco_jax.inference.model import Model, load
 from egoaco_jax.inference.report import render_report
+from egoaco_jax.inference.storage import read_model
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -23,8 +23,6 @@ from egoaco_jax.models.recognizer import average_views
 from egoaco_jax.vocabulary import TASKS
 from egoaco_jax.weights import Weights, conv5_copies_are_equal, nest
 
-__all__ = ["Model", "load", "read_model"]
-
 VideoPath = str | os.PathLike[str]
 
 

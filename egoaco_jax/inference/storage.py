@@ -10,25 +10,24 @@ import safetensors.numpy
 from etils import epath
 
 from egoaco_jax.config_checks import check_config
-from egoaco_jax.description import Description
+from egoaco_jax.description import RUN_FILE, Description
 from egoaco_jax.errors import UserError
 from egoaco_jax.files import absolute, write_atomically
 from egoaco_jax.weights import Weights
 
 CONFIG_FILE, CLASSES_FILE, WEIGHTS_FILE = "config.json", "classes.json", "model.safetensors"
 CARD_FILE, PROGRAM_FILE = "README.md", "model.stablehlo"
-_RUN_FILE = "run.json"  # training.run_folder's name for it, which takes a second to import.
 
 
 def is_run(source: epath.PathLike) -> bool:
     folder = absolute(source)
-    return folder.is_dir() and (folder / _RUN_FILE).exists()
+    return folder.is_dir() and (folder / RUN_FILE).exists()
 
 
 def read_model(source: epath.PathLike) -> tuple[Description, Weights]:
     """A folder by that name is preferred to a Hugging Face model."""
     if is_run(source):
-        from egoaco_jax.training.run_folder import read_run
+        from egoaco_jax.training.run_folder import read_run  # with Orbax, which an export does not need
 
         return read_run(source)
     folder = absolute(source)

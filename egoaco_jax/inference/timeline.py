@@ -2,10 +2,13 @@
 
 The windows take their T steps from one even grid over the video, so overlapping windows have steps in
 common. Steps pass through the backbone once, T at a time, and two such chunks hold any window.
+The windows that start in one chunk go through the head together.
 """
 
 import functools
+import itertools
 import math
+import operator
 from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
@@ -13,6 +16,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import Array
 
 from egoaco_jax import devices
 from egoaco_jax.console import progress
@@ -26,6 +30,8 @@ from egoaco_jax.models import Prediction, Recognizer
 from egoaco_jax.models.encoder import DEPTH
 from egoaco_jax.models.recognizer import Inputs
 from egoaco_jax.vocabulary import UNKNOWN
+
+_MOST_WINDOWS_AT_ONCE = 5
 
 
 class Windows(NamedTuple):
@@ -59,14 +65,12 @@ class Timeline:
         depth = DEPTH if module.encodes_steps_alone else 0
 
         def classify(
-            variables: Mapping[str, Any], chunk: Inputs, following: Inputs, offset: int
+            variables: Mapping[str, Any], chunk: Inputs, following: Inputs, offsets: Array
         ) -> Prediction:
-            def window(*pair: jax.Array) -> jax.Array:
-                return jax.lax.dynamic_slice_in_dim(
-                    jnp.concatenate(pair, 1), offset, pair[0].shape[1], axis=1
-                )
+            def windows(*pair: Array) -> Array:
+                return jnp.concatenate(pair, 1)[0, offsets[:, None] + jnp.arange(pair[0].shape[1])]
 
-            return module.bind(variables)(jax.tree.map(window, chunk, following), start=depth)
+            return module.bind(variables)(jax.tree.map(windows, chunk, following), start=depth)
 
         self._encode = devices.jit(functools.partial(module.apply, stop=depth, method="encode"))
         self._classify = devices.jit(classify)
@@ -106,12 +110,15 @@ class Timeline:
         """Each window's prediction from its central view, as a batch of one."""
         encoded = (self._encode(self._variables, chunk) for chunk in self._chunks(clip, windows))
         chunk = following = next(encoded)
-        held = -1
-        for index in range(windows.total):
-            wanted, offset = divmod(index * windows.hop, windows.steps)
-            if wanted > held:
-                chunk, following, held = following, next(encoded, following), wanted
-            yield jax.device_get(self._classify(self._variables, chunk, following, offset))
+        at_once = min(math.ceil(windows.steps / windows.hop), windows.total, _MOST_WINDOWS_AT_ONCE)
+        starts = range(0, windows.total * windows.hop, windows.hop)
+        for _, in_chunk in itertools.groupby(starts, lambda start: start // windows.steps):
+            chunk, following = following, next(encoded, following)
+            offsets = np.array(list(in_chunk)) % windows.steps
+            for some in np.split(offsets, range(at_once, len(offsets), at_once)):
+                padded = np.resize(some, at_once)  # so that one program serves every batch
+                batch = jax.device_get(self._classify(self._variables, chunk, following, padded))
+                yield from (jax.tree.map(operator.itemgetter([i]), batch) for i in range(len(some)))
 
     def _chunks(self, clip: VideoClip, windows: Windows) -> Iterator[Views]:
         """The grid's steps as cropped views [1, T, ...], decoded one chunk ahead of the model."""

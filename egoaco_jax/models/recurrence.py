@@ -22,7 +22,8 @@ def over_time(cell: nn.Module, state: Any, *inputs: Array) -> tuple[Any, Array]:
     steps = [x.swapaxes(0, 1) for x in inputs]
     if cell.is_initializing():
         cell(state, *(x[0] for x in steps))
-    state, outputs = _scan(cell.clone(), unfreeze(cell.variables["params"]), state, steps)
+    params: Any = cell.variables["params"]
+    state, outputs = _scan(cell.clone(), unfreeze(params), state, steps)
     return state, outputs.swapaxes(0, 1)
 
 

@@ -1,4 +1,4 @@
-"""3×3 convolutions by Winograd's F(m×n, 3×3), which multiplies about a quarter as often (Lavin and Gray, 2016).
+"""3×3 convolutions by Winograd's F(m×n, 3×3), with a quarter of the products (Lavin and Gray, 2016).
 
 Each tile d gives m×n outputs Aᵀ[(G k Gᵀ) ⊙ (Bᵀ d B)]A, so the work becomes (m + 2)(n + 2) matrix products.
 On a CPU that is about twice as fast as XLA's convolution, with a relative error near 1e-5.
@@ -122,7 +122,9 @@ def _mix(matrix: np.ndarray, terms: Sequence[Array], axis: int) -> Array:
         columns = zip(rows.T.astype(np.float32), terms, strict=True)
         return functools.reduce(lax.add, (lax.mul(c.reshape(shape), term) for c, term in columns if c.any()))
 
-    return lax.concatenate([times(rows) for rows in np.array_split(matrix, len(matrix) if len(matrix) <= 8 else 3)], axis)
+    return lax.concatenate(
+        [times(rows) for rows in np.array_split(matrix, len(matrix) if len(matrix) <= 8 else 3)], axis
+    )
 
 
 def _to_tiles(x: Array, down: np.ndarray, across: np.ndarray, margin: int) -> Array:

@@ -6,13 +6,12 @@ from typing import Any
 
 from etils import epath
 
-from egoaco_jax.description import Description
+from egoaco_jax.description import RUN_FILE, Description
 from egoaco_jax.errors import UserError
 from egoaco_jax.files import absolute, write_atomically
 from egoaco_jax.training.checkpoints import Checkpoint, Checkpoints
 from egoaco_jax.weights import Weights, flatten
 
-DESCRIPTION_FILE = "run.json"
 # What a resumed run may change. Only the learning rate alters the result: it is the cure for divergence.
 _FREE = (
     "config/run/",
@@ -42,7 +41,7 @@ class RunFolder:
         self._path, self._description, self._exits = path, description, exits
         self._best: Checkpoints | None = None
         self._best_score = float("-inf")
-        if not (path / DESCRIPTION_FILE).exists():
+        if not (path / RUN_FILE).exists():
             _check_unused(path)
             _describe(path, description)
         self.checkpoints = exits.enter_context(contextlib.closing(Checkpoints(path / "checkpoints", keep=2)))
@@ -72,18 +71,18 @@ def _check_unused(path: epath.Path) -> None:
     """A run deletes old checkpoints and rewrites its logs, so it never adopts another program's."""
     for name in ("checkpoints", "best", "metrics.jsonl"):
         if (path / name).exists():
-            raise UserError(f"{path} holds {name} but no {DESCRIPTION_FILE}: choose another --workdir")
+            raise UserError(f"{path} holds {name} but no {RUN_FILE}: choose another --workdir")
 
 
 def _describe(path: epath.Path, description: Description) -> None:
-    write_atomically(path / DESCRIPTION_FILE, json.dumps(description.to_json(), sort_keys=True).encode())
+    write_atomically(path / RUN_FILE, json.dumps(description.to_json(), sort_keys=True).encode())
 
 
 def _stored_description(path: epath.Path) -> dict[str, Any]:
     try:
-        return json.loads((path / DESCRIPTION_FILE).read_bytes())
+        return json.loads((path / RUN_FILE).read_bytes())
     except (FileNotFoundError, ValueError):
-        raise UserError(f"{path} is not a run folder: its {DESCRIPTION_FILE} is missing or damaged") from None
+        raise UserError(f"{path} is not a run folder: its {RUN_FILE} is missing or damaged") from None
 
 
 def _check_resumable(path: epath.Path, description: Description) -> None:
