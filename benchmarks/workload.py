@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image
 
-from egoaco_jax.data.cores import usable_cores
+from egoaco_jax.cores import usable_cores
 
 CLASSES = (125, 352, 2513)  # EPIC-KITCHENS-55's verbs, nouns and actions
 STAGES = {"stage 1": 1, "stage 2": 2, "stage 3": 3}

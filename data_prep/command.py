@@ -5,7 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from egoaco_jax.data.cores import usable_cores
+from egoaco_jax.cores import usable_cores
 from egoaco_jax.data.dataset import open_dataset
 from egoaco_jax.data.frames import FrameSettings
 from egoaco_jax.data.probe import MAX_FPS

@@ -14,7 +14,7 @@ import av
 import cv2
 import numpy as np
 
-from egoaco_jax.data.cores import usable_cores
+from egoaco_jax.cores import usable_cores
 from egoaco_jax.data.frames import FrameSettings
 
 from .convert import Options, convert

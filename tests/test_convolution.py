@@ -10,6 +10,7 @@ CASES = {
     "winograd 7×4": ((32, 7, 7, 256), (3, 3, 256, 272), None, None),
     "winograd 7×5": ((12, 13, 14, 256), (3, 3, 256, 256), None, None),
     "winograd in groups, odd sides": ((6, 57, 62, 64), (3, 3, 64, 64), None, None),
+    "winograd in a loop": ((5, 96, 96, 64), (3, 3, 64, 64), None, None),
     "few pixels": ((2, 5, 4, 16), (3, 3, 16, 32), None, None),
     "strided": ((2, 12, 13, 3), (7, 7, 3, 4), (2, 2), None),
     "pointwise and strided": ((2, 9, 9, 5), (1, 1, 5, 6), (2, 2), None),
@@ -19,7 +20,8 @@ CASES = {
 
 
 @pytest.mark.parametrize("case", CASES)
-def test_every_form_gives_xlas_values_and_gradients(case):
+def test_every_form_gives_xlas_values_and_gradients(case, monkeypatch):
+    monkeypatch.setattr(winograd, "usable_cores", lambda: 1)
     x_shape, kernel_shape, strides, padding = CASES[case]
     rng = np.random.default_rng(0)
     x, kernel = (rng.standard_normal(shape, np.float32) for shape in (x_shape, kernel_shape))

@@ -19,7 +19,7 @@ import cv2
 import grain
 import numpy as np
 
-from egoaco_jax.data.cores import usable_cores
+from egoaco_jax.cores import usable_cores
 from egoaco_jax.data.dataset import Clip
 from egoaco_jax.data.frames import FrameSource
 from egoaco_jax.data.views import Views, ViewSettings, evaluation_views, row, write_training_view

@@ -10,7 +10,7 @@ from PIL import Image, ImageDraw, ImageFont, ImageOps
 from tqdm import tqdm
 
 from egoaco_jax import console
-from egoaco_jax.data.cores import usable_cores
+from egoaco_jax.cores import usable_cores
 from egoaco_jax.data.dataset import Clip, Dataset
 from egoaco_jax.data.records import READ_ERRORS, Records
 from egoaco_jax.errors import UserError

@@ -12,6 +12,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from egoaco_jax.cores import usable_cores
+
 # For a tile's side, the points at which polynomials are evaluated. They minimise the rounding error's growth.
 _POINTS = {
     4: (0, 0.65, -0.65, 1.53, -1.53, np.inf),
@@ -22,7 +24,10 @@ _POINTS = {
 _TILES = ((4, 4), (7, 4), (7, 5))
 _CHANNELS_FOR_LARGER_TILES = 256
 _KERNEL_COST = 60  # transforming and packing a kernel takes as long as multiplying this many tiles by it
-_PIXELS_IN_CACHE = 1 << 14
+_VALUES_A_CORE = (
+    1 << 20
+)  # of the input, at a time: more spill from the cache, and XLA gives fewer to one core
+_MOST_UNROLLED = 4  # groups. A loop costs a copy of the result
 
 
 class _Axis(NamedTuple):
@@ -72,13 +77,13 @@ def conv(x: Array, kernel: Array, transposed: bool = False) -> Array:
     transform = _kernel_transform(tiling)[:, :: -1 if transposed else 1]
     transformed = (transform @ kernel.reshape(9, -1)).reshape(-1, *kernel.shape[2:])
 
-    def of(frames: Array) -> Array:
+    def of(_: None, frames: Array) -> tuple[None, Array]:
         tiles = _to_tiles(frames, down.data, across.data, margin=1)
         products = jnp.einsum("pto,pio->pti" if transposed else "pti,pio->pto", tiles, transformed)
-        return _from_tiles(products, tiling, frames.shape)
+        return None, _from_tiles(products, tiling, frames.shape)
 
     groups = _in_groups(x)
-    return (of(x) if len(groups) == 1 else lax.map(of, groups)).reshape(*x.shape[:3], -1)
+    return lax.scan(of, None, groups, unroll=len(groups) <= _MOST_UNROLLED)[1].reshape(*x.shape[:3], -1)
 
 
 def gradients(x: Array, kernel: Array, cotangent: Array) -> tuple[Array, Array]:
@@ -104,8 +109,8 @@ def _kernel_transform(tiling: _Tiling) -> np.ndarray:
 
 def _in_groups(x: Array) -> Array:
     """Frames in equal groups whose tiles stay in the processor's cache."""
-    count, height, width, _ = x.shape
-    most = max(1, _PIXELS_IN_CACHE // (height * width))
+    count = len(x)
+    most = max(1, usable_cores() * _VALUES_A_CORE * count // x.size)
     size = next((size for size in range(most, most // 3, -1) if count % size == 0), count)
     return x.reshape(-1, size, *x.shape[1:])
 
