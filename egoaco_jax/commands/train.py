@@ -10,6 +10,8 @@ from egoaco_jax import devices
 from egoaco_jax.config import load_config
 from egoaco_jax.config_checks import check_config
 from egoaco_jax.console import say
+from egoaco_jax.data.dataset import open_dataset
+from egoaco_jax.evaluation.evaluate import held_out_split
 from egoaco_jax.files import absolute
 
 
@@ -53,4 +55,7 @@ def run(args: argparse.Namespace) -> None:
         )
     train_and_evaluate(config, workdir)
     if devices.is_leader():
-        say(f"Trained. Next: egoaco evaluate {shlex.quote(workdir)}")
+        suggestion = (
+            "evaluate {}" if held_out_split(config, open_dataset(config.data.dir)) else "predict {} VIDEO"
+        )
+        say(f"Trained. Next: egoaco {suggestion.format(shlex.quote(workdir))}")

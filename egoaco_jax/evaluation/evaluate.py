@@ -2,6 +2,8 @@
 
 import dataclasses
 
+from ml_collections import ConfigDict
+
 from egoaco_jax.backbones import BACKBONES
 from egoaco_jax.console import say
 from egoaco_jax.data.dataset import Dataset, Split, open_dataset
@@ -13,6 +15,12 @@ from egoaco_jax.vocabulary import UNKNOWN
 from egoaco_jax.weights import Weights, conv5_copies_are_equal
 
 _KINETICS_CLASSES = 400
+
+
+def held_out_split(config: ConfigDict, dataset: Dataset) -> str | None:
+    return next(
+        (name for name in (config.data.validation_split, config.data.test_split) if name in dataset), None
+    )
 
 
 def choose_split(description: Description, data: str | None, split: str | None) -> tuple[Dataset, Split]:
@@ -28,11 +36,12 @@ def choose_split(description: Description, data: str | None, split: str | None) 
         ) from None
     if not data and dataset.fingerprint != description.dataset_fingerprint:
         say(f"warning: {dataset.path} has changed since the model was trained on it.")
-    split = split or next(
-        (name for name in (config.data.validation_split, config.data.test_split) if name in dataset), None
-    )
+    split = split or held_out_split(config, dataset)
     if split is None:
-        raise UserError(f"choose a --split of {dataset.path}: {', '.join(dataset)}")
+        raise UserError(
+            f"{dataset.path} has no validation or test split. Hold some videos out with the CSV's split "
+            f"column, or choose a --split: {', '.join(dataset)}"
+        )
     _check_fit(description, dataset, dataset[split])
     return dataset, dataset[split]
 

@@ -14,6 +14,7 @@ from egoaco_jax.evaluation.ranking import softmax
 from egoaco_jax.evaluation.scores import Scores
 from egoaco_jax.inference.model import Model
 from egoaco_jax.vocabulary import TASKS
+from tests.data.clocks import prepare_rows
 from tests.inference.helpers import describe, random_weights, write_run
 
 BRANCHES = {
@@ -70,6 +71,12 @@ def test_evaluate_scores_every_clip_once_as_predict_does(egoaco, run, model, dat
 def test_an_unlabelled_split_gets_scores_and_no_accuracy(egoaco, run, tmp_path):
     printed = egoaco("evaluate", run, "--split", "unlabelled", "--out", tmp_path / "s.npz")
     assert "top-1" not in printed and Scores.load(tmp_path / "s.npz").logits["action"].shape == (1, 4)
+
+
+def test_a_dataset_with_nothing_held_out_says_how_to_hold_some_out(egoaco, run, video):
+    lone = prepare_rows(video.parents[1], ["a.mp4,0,1,take,pan,train"], "--short-side", 48, out="lone")
+    with pytest.raises(SystemExit, match=r"no validation or test split.*split column"):
+        egoaco("evaluate", run, "--data", lone.path)
 
 
 def test_a_stored_model_keeps_its_own_normalisation(model, dataset):
