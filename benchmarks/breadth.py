@@ -114,10 +114,8 @@ def _commands(folder: Path) -> Iterator[list[str]]:
         environment.pop("JAX_COMPILATION_CACHE_DIR", None)
         row = [name]
         for attempt in range(2):
-            command, start = (
-                [sys.executable, "-m", "egoaco_jax.main", *map(str, words(attempt))],
-                time.monotonic(),
-            )
+            command = [sys.executable, "-m", "egoaco_jax.main", *map(str, words(attempt))]
+            start = time.monotonic()
             subprocess.run(command, check=True, env=environment, stdout=subprocess.DEVNULL)
             row.append(f"{time.monotonic() - start:.1f} s")
         yield row
@@ -130,15 +128,14 @@ def main() -> None:
     devices.reuse_freed_memory()
     if "commands" in wanted:  # first, while this process holds no device
         with tempfile.TemporaryDirectory(prefix="egoaco-benchmark-") as folder:
-            print(
-                table("Commands, with EgoACO R2D-34", ["Command", "First", "Again"], _commands(Path(folder)))
-            )
+            rows = list(_commands(Path(folder)))
+        print(table("Commands, with EgoACO R2D-34", ["Command", "First", "Again"], rows), end="\n\n")
     if models := [name for name in MODELS if name in wanted]:
         workload = Workload.choose(gpu=jax.default_backend() == "gpu", quick=False)
         rate = timing.matrix_rate(jax_contender.matrix_product(workload), jax.block_until_ready, workload)
         columns = ["Of the rate", "Compile"]
         header = ["Config", "Clips × frames × pixels", "Inference", *columns, "Last stage's step", *columns]
-        rows = (_model(name, rate) for name in models)
+        rows = [_model(name, rate) for name in models]
         print(table(f"Models, against a matrix rate of {rate / 1e9:,.0f} GFLOP/s", header, rows))
 
 

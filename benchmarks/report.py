@@ -100,13 +100,9 @@ class Report:
         def target(
             work: str, figure: Figure, goal: float, form: str = "{:.2f}×", at_most: bool = False
         ) -> None:
-            met = (
-                ""
-                if isinstance(figure, str)
-                else "yes"
-                if (figure <= goal if at_most else figure >= goal)
-                else "no"
-            )
+            met = ""
+            if not isinstance(figure, str):
+                met = "yes" if (figure <= goal if at_most else figure >= goal) else "no"
             bound = f"{'≤' if at_most else '≥'} {form.format(goal)}"
             rows.append([work, _show(figure, form), bound, met])
 

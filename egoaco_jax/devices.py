@@ -23,7 +23,7 @@ AXIS = "data"
 _CACHE_BYTES = 4 << 30
 _M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8  # from malloc.h
 _CPU_OPTIONS = {
-    # The default order prepares every kernel at once, which triples the memory and gains no time.
+    # The default order prepares every kernel at once, which triples the memory and gains little time.
     "xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED",
     "xla_cpu_opt_preset": "CPU_OPT_PRESET_FAST_COMPILE",  # compiles a repeated convolution once
 }
@@ -50,9 +50,8 @@ def reuse_freed_memory() -> None:
 
 def jit(function: Callable[..., Any], **options: Any) -> Any:
     """`jax.jit` for a whole program, with the compiler options that suit the platform."""
-    return jax.jit(
-        function, compiler_options=_CPU_OPTIONS if jax.default_backend() == "cpu" else None, **options
-    )
+    on_cpu = jax.default_backend() == "cpu"
+    return jax.jit(function, compiler_options=_CPU_OPTIONS if on_cpu else None, **options)
 
 
 def join_cluster() -> None:

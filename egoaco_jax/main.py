@@ -52,9 +52,8 @@ def _gather_overrides(argv: list[str]) -> list[str]:
 
 
 def main(argv: Sequence[str] | None = None) -> None:
-    if (
-        argv is None
-    ):  # The process is ours. Looking for garbage among JAX's objects delays its start and its end.
+    if argv is None:
+        # The process is ours. Looking for garbage among JAX's objects only delays its start and its end.
         gc.set_threshold(100_000)
         atexit.register(gc.freeze)
     args = _parse(list(sys.argv[1:] if argv is None else argv))

@@ -4,6 +4,7 @@ import csv
 import dataclasses
 import html
 import json
+import operator
 from collections.abc import Callable, Iterable, Iterator
 from typing import TextIO
 
@@ -22,14 +23,10 @@ class Segment:
 
 def merge_neighbours(segments: Iterable[Segment]) -> Iterator[Segment]:
     """Joins segments that touch and name the same action. It holds one segment at a time."""
+    names = operator.attrgetter("verb", "noun", "action")
     held = None
     for new in segments:
-        if held and (held.stop, held.verb, held.noun, held.action) == (
-            new.start,
-            new.verb,
-            new.noun,
-            new.action,
-        ):
+        if held and held.stop == new.start and names(held) == names(new):
             share = (new.stop - new.start) / (new.stop - held.start)
             confidence = held.confidence + share * (new.confidence - held.confidence)
             held = dataclasses.replace(held, stop=new.stop, confidence=confidence)

@@ -58,9 +58,8 @@ class Encoder(nn.Module):
                 continue
             branches = self.branches[:1] if self.shares_conv5 else self.branches
             x = [Layer(self.backbone, layer, self.hf, self.remat, name=f"{layer}_{b}")(x) for b in branches]
-            x = tuple(
-                copy.mean(2) if copy.ndim == 6 else copy for copy in x
-            )  # over what is left of a snippet
+            # The mean is over what is left of a snippet.
+            x = tuple(copy.mean(2) if copy.ndim == 6 else copy for copy in x)
         return x
 
     def by_branch(self, features: tuple[Array, ...]) -> dict[str, Array]:

@@ -18,7 +18,10 @@ from egoaco_jax.ops import conv
 
 
 def over_time(cell: nn.Module, state: Any, *inputs: Array) -> tuple[Any, Array]:
-    """The last state and the outputs [B, T, ...] of `cell(state, *inputs)`, for inputs [B, T, ...]."""
+    """The last state and the outputs [B, T, ...] of `cell(state, *inputs)`, for inputs [B, T, ...].
+
+    The cell's submodules are `Conv`s, each called once, on maps as large as the first input's.
+    """
     steps = [x.swapaxes(0, 1) for x in inputs]
     if cell.is_initializing():
         cell(state, *(x[0] for x in steps))
@@ -32,9 +35,8 @@ def _run(cell: nn.Module, params: Any, state: Any, steps: list[Array], offsets: 
 
     def step(state: Any, now: Any) -> tuple[Any, Any]:
         inputs, offsets = now
-        (state, output), kept = cell.apply(
-            {"params": params, OFFSETS: offsets}, state, *inputs, mutable=INPUTS
-        )
+        variables = {"params": params, OFFSETS: offsets}
+        (state, output), kept = cell.apply(variables, state, *inputs, mutable=INPUTS)
         return state, (output, kept.get(INPUTS))
 
     state, (outputs, kept) = lax.scan(step, state, (steps, offsets))
@@ -52,9 +54,8 @@ def _forward(cell: nn.Module, params: Any, state: Any, steps: list[Array]) -> tu
         name: {"y": jnp.zeros((*steps[0].shape[:-1], kernel.shape[-1]), kernel.dtype)}
         for name, kernel in kernels.items()
     }
-    result, pull_back, kept = jax.vjp(
-        functools.partial(_run, cell), params, state, steps, offsets, has_aux=True
-    )
+    run = functools.partial(_run, cell)
+    result, pull_back, kept = jax.vjp(run, params, state, steps, offsets, has_aux=True)
     return result, (pull_back, kernels, kept)
 
 

@@ -23,10 +23,10 @@ _POINTS = {
 # The larger tiles fit ResNet's maps of 7 and 14 with little padding. 7×7 would triple the error.
 _TILES = ((4, 4), (7, 4), (7, 5))
 _CHANNELS_FOR_LARGER_TILES = 256
+_WITH_TRANSFORMS = 1.3  # what the tiles' transforms make of the products' time
 _KERNEL_COST = 60  # transforming and packing a kernel takes as long as multiplying this many tiles by it
-_VALUES_A_CORE = (
-    1 << 20
-)  # of the input, at a time: more spill from the cache, and XLA gives fewer to one core
+# Input values in a group of frames. A larger group spills from the cache; a smaller one leaves cores idle.
+_VALUES_A_CORE = 1 << 20
 _MOST_UNROLLED = 4  # groups. A loop costs a copy of the result
 
 
@@ -54,6 +54,7 @@ def _axis(side: int) -> _Axis:
 
 
 def _cost(x: Array, tile: tuple[int, int]) -> int:
+    """In products of a vector and a matrix [I, O]."""
     count, height, width, _ = x.shape
     tiles = count * -(-height // tile[0]) * -(-width // tile[1])
     return (tile[0] + 2) * (tile[1] + 2) * (tiles + _KERNEL_COST)
@@ -68,7 +69,8 @@ def pays(x: Array, kernel: Array) -> bool:
     """Whether the products outweigh the transforms, for x [N, H, W, I] and a size-keeping convolution."""
     if kernel.shape[:2] != (3, 3) or x.dtype != jnp.float32 or min(kernel.shape[2:]) < 64:
         return False
-    return 1.3 * _cost(x, _best_tile(x, kernel)) < 9 * x.size // x.shape[-1]
+    plain_cost = 9 * x.size // x.shape[-1]
+    return _WITH_TRANSFORMS * _cost(x, _best_tile(x, kernel)) < plain_cost
 
 
 def conv(x: Array, kernel: Array, transposed: bool = False) -> Array:
@@ -127,9 +129,8 @@ def _mix(matrix: np.ndarray, terms: Sequence[Array], axis: int) -> Array:
         columns = zip(rows.T.astype(np.float32), terms, strict=True)
         return functools.reduce(lax.add, (lax.mul(c.reshape(shape), term) for c, term in columns if c.any()))
 
-    return lax.concatenate(
-        [times(rows) for rows in np.array_split(matrix, len(matrix) if len(matrix) <= 8 else 3)], axis
-    )
+    blocks = np.array_split(matrix, len(matrix) if len(matrix) <= 8 else 3)
+    return lax.concatenate([times(rows) for rows in blocks], axis)
 
 
 def _to_tiles(x: Array, down: np.ndarray, across: np.ndarray, margin: int) -> Array:

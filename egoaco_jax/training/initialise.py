@@ -65,9 +65,8 @@ def _published(name: str, shape: tuple[int, ...], pretrained: Pretrained) -> np.
     else:
         value = pretrained.weight((_CONV5 if layer.startswith(_CONV5) else layer, *path))
     if part == "flow" and layer == LAYERS[0] and value.ndim > 1 and value.shape[-2] == 3:
-        value = np.repeat(
-            value.mean(-2, keepdims=True), shape[-2], axis=-2
-        )  # the mean of the colours' filters
+        # Each plane of flow gets the mean of the colours' filters.
+        value = np.repeat(value.mean(-2, keepdims=True), shape[-2], axis=-2)
     if value.shape != shape:
         raise UserError(
             f"{pretrained.source} does not fit: {name} has shape {shape}, and it gives {value.shape}"
@@ -89,7 +88,6 @@ def _random(description: Description, names: list[str]) -> Weights:
 
 
 def _kept_from(source: str, description: Description, wanted: Weights) -> Weights:
-
     earlier, weights = read_model(source)
     theirs, ours = earlier.config.model, description.config.model
     if theirs.backbone != ours.backbone:
