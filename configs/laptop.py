@@ -1,4 +1,4 @@
-"""`custom`, sized to train on a hundred clips in under 15 minutes on two CPU cores.
+"""`custom`, sized to train on a hundred clips in minutes on two CPU cores.
 
 egoaco --config laptop --config.data.dir=DATASET
 """
