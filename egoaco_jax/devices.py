@@ -22,11 +22,9 @@ from egoaco_jax.errors import UserError
 AXIS = "data"
 _CACHE_BYTES = 4 << 30
 _M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8  # from malloc.h
-_CPU_OPTIONS = {
-    # The default order prepares every kernel at once, which triples the memory and gains little time.
-    "xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED",
-    "xla_cpu_opt_preset": "CPU_OPT_PRESET_FAST_COMPILE",  # compiles a repeated convolution once
-}
+# The CPU's default order prepares every kernel at once, which triples the memory and gains little time.
+_FRUGAL = {"xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED"}
+_QUICK = {"xla_cpu_opt_preset": "CPU_OPT_PRESET_FAST_COMPILE"}
 
 
 def use_compilation_cache() -> None:
@@ -48,10 +46,15 @@ def reuse_freed_memory() -> None:
             ctypes.CDLL(None).mallopt(option, value)
 
 
-def jit(function: Callable[..., Any], **options: Any) -> Any:
-    """`jax.jit` for a whole program, with the compiler options that suit the platform."""
-    on_cpu = jax.default_backend() == "cpu"
-    return jax.jit(function, compiler_options=_CPU_OPTIONS if on_cpu else None, **options)
+def jit(function: Callable[..., Any], quick: bool = True, **options: Any) -> Any:
+    """`jax.jit` for a whole program, with the compiler options that suit the platform.
+
+    On a CPU, `quick` compiles a repeated convolution once. It saves a third of the wait but changes
+    the rounding.
+    """
+    if jax.default_backend() == "cpu":
+        options["compiler_options"] = _FRUGAL | (_QUICK if quick else {})
+    return jax.jit(function, **options)
 
 
 def join_cluster() -> None:

@@ -33,7 +33,8 @@ class Model:
         self.description, self.vocabulary = description, description.vocabulary
         self.module = description.build_model(shares_conv5=conv5_copies_are_equal(weights))
         self.variables = nest(jax.device_put(weights))
-        self._forward = devices.jit(functools.partial(average_views, self.module))
+        # Not `quick`, so that it rounds as its exported program does under a plain `jax.jit`.
+        self._forward = devices.jit(functools.partial(average_views, self.module), quick=False)
 
     def __repr__(self) -> str:
         model = self.description.config.model
