@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, overload
 
+import cv2
 import numpy as np
 
 from egoaco_jax.data.flow import stack_flow
@@ -43,7 +44,7 @@ class Clip:
         wanted = checked_indices(indices, self.num_frames)
         frames = np.empty((len(wanted), *self.size, 3), np.uint8)
         for frame, decoded in zip(frames, self.iter_frames(wanted), strict=True):
-            frame[...] = decoded[..., :3]
+            cv2.cvtColor(decoded, cv2.COLOR_RGBA2RGB, dst=frame)
         return frames
 
     def iter_frames(self, indices: Indices) -> Iterator[np.ndarray]:
