@@ -60,7 +60,7 @@ def _random_weights(description: Description) -> Weights:
 
 def _timed(step: Callable[[], Any], flops: float, matrix_rate: float) -> list[str]:
     first = timing.seconds_for(1, step, jax.block_until_ready)
-    each = timing.typical_seconds(3, step, jax.block_until_ready)
+    each = timing.typical_seconds(step, jax.block_until_ready)
     return [f"{each:.2f} s", f"{flops / each / matrix_rate:.0%}", f"{first - each:.0f} s"]
 
 

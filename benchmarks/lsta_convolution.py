@@ -29,4 +29,4 @@ def measure(workload: Workload) -> Figures:
         gradient = jax.jit(jax.grad(functools.partial(_recurrence, form, workload.frames)))
         step = functools.partial(gradient, kernel, hidden)
         jax.block_until_ready(step())
-        yield form.__name__, typical_seconds(3, step, jax.block_until_ready, workload.steps_alone)
+        yield form.__name__, typical_seconds(step, jax.block_until_ready, workload.steps_alone)

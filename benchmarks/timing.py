@@ -46,11 +46,9 @@ def seconds_for(steps: int, step: Callable[[], Any], wait: Callable[[Any], None]
     return time.perf_counter() - start
 
 
-def typical_seconds(
-    rounds: int, step: Callable[[], Any], wait: Callable[[Any], None], steps: int = 1
-) -> float:
+def typical_seconds(step: Callable[[], Any], wait: Callable[[Any], None], steps: int = 1) -> float:
     """For one step, in the median round."""
-    return statistics.median(seconds_for(steps, step, wait) for _ in range(rounds)) / steps
+    return statistics.median(seconds_for(steps, step, wait) for _ in range(_ROUNDS)) / steps
 
 
 def seconds_on(
@@ -92,7 +90,7 @@ def _measure_job(contender: Contender, job: str, workload: Workload) -> Figures:
     if job == "inference":
         yield "logits", contender.action_logits(result)[0].tolist()
 
-    each = typical_seconds(_ROUNDS, lambda: step(batch), contender.wait, workload.steps_alone)
+    each = typical_seconds(lambda: step(batch), contender.wait, workload.steps_alone)
     yield "alone", workload.batch / each
     yield "compile", max(0.0, first - each)
     try:
