@@ -20,7 +20,6 @@ from typing import Any
 
 import jax
 import numpy as np
-from egoaco_jax.data_prep import kitchen
 
 from benchmarks import jax_contender, timing
 from benchmarks.commands import overrides
@@ -29,9 +28,10 @@ from benchmarks.workload import Workload
 from egoaco_jax import devices
 from egoaco_jax.commands.plan import describe_without_data
 from egoaco_jax.config import load_config
+from egoaco_jax.data_prep import kitchen
 from egoaco_jax.description import Description
 from egoaco_jax.evaluation.scoring import Scorer
-from egoaco_jax.training.checkpoints import Checkpoint
+from egoaco_jax.store.checkpoints import Checkpoint
 from egoaco_jax.training.cost import count_macs, view_macs
 from egoaco_jax.training.stages import plan_stages
 from egoaco_jax.training.state import LiveState

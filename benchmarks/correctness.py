@@ -15,7 +15,7 @@ from benchmarks.torch_released import Head
 from benchmarks.torch_tuned import TunedEgoACO, TunedHead
 from benchmarks.workload import Workload
 from egoaco_jax import models
-from egoaco_jax.inference.authors import head_params
+from egoaco_jax.store.authors import head_params
 from egoaco_jax.vocabulary import TASKS
 from egoaco_jax.weights import nest
 

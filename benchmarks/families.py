@@ -9,9 +9,8 @@ verbs are the other half played backwards, so a model that is blind to time gets
 import argparse
 from pathlib import Path
 
-from egoaco_jax.data_prep import kitchen
-
 from benchmarks.commands import egoaco, overrides
+from egoaco_jax.data_prep import kitchen
 from egoaco_jax.evaluation.metrics import compute_metrics
 from egoaco_jax.evaluation.scores import Scores
 from egoaco_jax.vocabulary import TASKS

@@ -21,8 +21,8 @@ from egoaco_jax.config import default_config
 from egoaco_jax.data.pipeline import AugmentedFrames, TrainingBatches, prefetched
 from egoaco_jax.description import Description
 from egoaco_jax.evaluation.scoring import Scorer
-from egoaco_jax.inference import authors
-from egoaco_jax.training.checkpoints import Checkpoint
+from egoaco_jax.store import authors
+from egoaco_jax.store.checkpoints import Checkpoint
 from egoaco_jax.training.stages import plan_stages
 from egoaco_jax.training.state import LiveState
 from egoaco_jax.training.step import make_step

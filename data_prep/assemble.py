@@ -30,9 +30,8 @@ def build_clip_index(
                 segment.video,
                 segment.participant,
                 *video.footage.times(segment),
-                segment.verb,
-                segment.noun,
-                *video.footage.size,
+                *(segment.label if segment.label and len(segment.label) == 2 else (None, None)),
+                *video.footage.size_of(span),
                 first_tick=span.start,
                 num_frames=len(span),
                 rgb_record=first_records["rgb"][video.name] + video.ticks.rank(span.start),
@@ -40,6 +39,8 @@ def build_clip_index(
                 first_field=fields.start,
                 num_fields=len(fields),
                 flow_record=first_records["flow"].get(video.name, 0) + 2 * video.fields.rank(fields.start),
+                action=segment.label[0] if segment.label and len(segment.label) == 1 else None,
+                footage=video.footage.identity,
             )
         )
     rows = {clip.id: row for row, clip in enumerate(clips)}

@@ -15,13 +15,15 @@ from typing import Any, TypeVar
 from tqdm import tqdm
 
 from egoaco_jax import console
-from egoaco_jax.data.probe import VideoError
 from egoaco_jax.errors import UserError
+from egoaco_jax.video.probe import VideoError
 
 from .assemble import build_clip_index, build_manifest, describe
 from .footage import Footage
 from .plan import Piece, Shard, StoredVideo, digest, plan_shards, signature
+from .plausibility import check_times
 from .segments import Annotations, Media, listing, refuse_rows
+from .splits import with_splits
 from .workspace import Converted, Workspace
 
 _Item = TypeVar("_Item")
@@ -46,6 +48,7 @@ class Options:
 def convert(annotations: Annotations, out: Path, options: Options) -> bool:
     """Returns whether `out` now holds the finished dataset."""
     workspace = Workspace(out)
+    annotations = dataclasses.replace(annotations, segments=with_splits(annotations.segments))
     description = describe(annotations, options.has_flow)
     recipe = digest(
         description,
@@ -125,7 +128,8 @@ def _check(annotations: Annotations, options: Options) -> tuple[dict[str, Stored
     damaged = {name: fault for name, fault in inspected.items() if isinstance(fault, str)}
     footages = {name: footage for name, footage in inspected.items() if isinstance(footage, Footage)}
     spans: dict[str, list[range]] = collections.defaultdict(list)
-    bad_rows, cut_rows = [], []
+    check_times([s for s in annotations.segments if s.video in footages], footages)
+    bad_rows = []
     for segment in annotations.segments:
         if segment.video in damaged:
             continue
@@ -137,12 +141,7 @@ def _check(annotations: Annotations, options: Options) -> tuple[dict[str, Stored
         except VideoError as error:
             damaged[segment.video] = str(error)
             del footages[segment.video]
-        else:
-            if (segment.stop or 0) > (end := footage.times(segment)[1]) + 1:
-                cut_rows.append(f"{segment.where}: {segment.video} ends at {end:g} s")
     refuse_rows(bad_rows)
-    if cut_rows:
-        console.say(f"warning: these segments stop well after their video, and are cut:{listing(cut_rows)}")
     return {
         name: StoredVideo(name, f, spans[name], options.has_flow) for name, f in footages.items()
     }, damaged

@@ -39,9 +39,9 @@ def read_egtea_tables(request: Request) -> tuple[list[Segment], dict[str, Any]]:
                 raise UserError(f"{where}: expected a clip and the matching ids of an action, verb and noun")
             label = verbs[pair[0]], nouns[pair[1]]
             segment = segments.get(clip) or Segment(
-                clip, clip, None, None, *label, (), where, clip.split("-")[0]
+                clip, clip, None, None, label, (), where, clip.split("-")[0]
             )
-            if split in segment.splits or (segment.verb, segment.noun) != label:
+            if split in segment.splits or segment.label != label:
                 raise UserError(f"{where}: {clip} repeats or contradicts {segment.where}")
             segments[clip] = segment._replace(splits=(*segment.splits, split))
     return list(segments.values()), {"verbs": verbs, "nouns": nouns, "pairs": pairs}

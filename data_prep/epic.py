@@ -6,12 +6,12 @@ import re
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
-from egoaco_jax.data.frames import FrameSettings
-from egoaco_jax.data.spreadsheet import read_table
 from egoaco_jax.errors import UserError
+from egoaco_jax.video.frames import FrameSettings
 
 from .official import Request, find_media
 from .segments import Annotations, Segment, duplicate_ids, refuse_rows
+from .tables import read_table
 
 _FIRST_BARADEL_VALIDATION = "P26"
 _TIMESTAMP = re.compile(r"(\d\d):(\d\d):(\d\d(?:\.\d+)?)")
@@ -94,17 +94,15 @@ def _read_segments(edition: str, file: _File, classes: dict[str, Any], request: 
             start, stop = map(_seconds, timestamps)
             if stop < start:
                 raise ValueError("the stop is before the start")
-            verb, noun = (
-                _class_name(classes[f"{task}s"], cells[f"{task}_class"]) if file.is_labelled else None
-                for task in ("verb", "noun")
-            )
+            tasks = ("verb", "noun") * file.is_labelled
+            label = tuple(_class_name(classes[f"{task}s"], cells[f"{task}_class"]) for task in tasks)
         except ValueError as error:
             problems.append(f"{where}: {error}")
             continue
         other_half = "baradel_validation" if participant < _FIRST_BARADEL_VALIDATION else "baradel_train"
         splits = tuple(split for split in file.splits if split != other_half)
         numbers = frame_number(start, video), frame_number(stop, video)
-        yield Segment(name, video, start, stop, verb, noun, splits, where, participant, numbers)
+        yield Segment(name, video, start, stop, label or None, splits, where, participant, numbers)
     refuse_rows(problems)
 
 

@@ -4,16 +4,17 @@ from __future__ import annotations
 
 import collections
 import contextlib
+import hashlib
 from collections.abc import Iterator, Sequence
 
 import cv2
 import numpy as np
 import simplejpeg
 
-from egoaco_jax.data.decoder import Decoder
-from egoaco_jax.data.flow import compute_flow
-from egoaco_jax.data.probe import VideoError, probe
-from egoaco_jax.data.timing import Timing
+from egoaco_jax.video.decoder import Decoder
+from egoaco_jax.video.flow import compute_flow
+from egoaco_jax.video.probe import VideoError, probe
+from egoaco_jax.video.timing import Timing
 
 from .jpeg_folder import JpegFolder
 from .segments import Media, Segment
@@ -44,6 +45,15 @@ class Footage:
         self.last_field = self.timing.last_field(self.settings)
         if media.official_flow:
             self.last_field = min(folder.last_number() for folder in self._flow_folders()) - 1
+
+    @property
+    def identity(self) -> str:
+        """The same for every copy of this footage, whatever its name, folder or container."""
+        return hashlib.sha256(self.media.path.stem.encode()).hexdigest()[:16]
+
+    def size_of(self, span: range) -> tuple[int, int]:
+        """The height and width of a clip of these ticks."""
+        return self.size
 
     def _flow_folders(self) -> list[JpegFolder]:
         """Made when needed, because each keeps its tar's table of contents in memory."""

@@ -15,10 +15,10 @@ import cv2
 import numpy as np
 
 from egoaco_jax.cores import usable_cores
-from egoaco_jax.data.frames import FrameSettings
+from egoaco_jax.video.frames import FrameSettings
 
 from .convert import Options, convert
-from .own_csv import read_csv
+from .own_tables import read_segment_tables
 
 HEIGHT, WIDTH, FPS, FRAMES = 128, 160, 8, 12
 TEST_CLIPS = 64
@@ -164,6 +164,6 @@ def prepared(folder: Path, train_clips: int, flow: bool = False) -> Path:
     annotations = videos / "segments.csv"
     if not annotations.exists() or annotations.read_text().count(",train\n") != train_clips:
         render(videos, train_clips)
-    segments = read_csv(annotations, videos, FrameSettings(short_side=HEIGHT))
+    segments = read_segment_tables([annotations], videos, FrameSettings(short_side=HEIGHT))
     convert(segments, folder / "dataset", Options(usable_cores(), has_flow=flow))
     return folder / "dataset"

@@ -6,8 +6,8 @@ from collections.abc import Callable, Collection
 from pathlib import Path
 
 from egoaco_jax import console
-from egoaco_jax.data.frames import OFFICIAL_FLOW, FrameSettings
 from egoaco_jax.errors import UserError
+from egoaco_jax.video.frames import OFFICIAL_FLOW, FrameSettings
 
 from .locate import VIDEO_SUFFIXES, walk
 from .segments import Media, Segment, listing

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from egoaco_jax.data.index import FORMAT_VERSION
-from egoaco_jax.data.timing import fields_of
+from egoaco_jax.video.timing import fields_of
 
 from .footage import Footage
 from .segments import Media

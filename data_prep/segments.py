@@ -5,8 +5,9 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from egoaco_jax.data.frames import FrameSettings
 from egoaco_jax.errors import UserError
+from egoaco_jax.video.frames import FrameSettings
+from egoaco_jax.vocabulary import Label
 
 _MAX_LISTED = 50
 
@@ -16,9 +17,8 @@ class Segment(NamedTuple):
     video: str
     start: float | None  # Seconds. None is the video's own start or end.
     stop: float | None
-    verb: str | None
-    noun: str | None
-    splits: tuple[str, ...]
+    label: Label | None
+    splits: tuple[str, ...]  # Empty where the converter is to choose one.
     where: str  # The file and row, for messages.
     participant: str | None = None
     frame_numbers: tuple[int, int] | None = None  # Official ones, from 1 and inclusive. They beat the times.

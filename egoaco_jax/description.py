@@ -14,10 +14,10 @@ from ml_collections import ConfigDict
 from egoaco_jax import models
 from egoaco_jax.backbones import BACKBONES, Preprocessing
 from egoaco_jax.config import config_from_json, config_to_json, settings_from
-from egoaco_jax.data.frames import FrameSettings
 from egoaco_jax.data.views import ViewSettings
 from egoaco_jax.errors import UserError
 from egoaco_jax.models.egoaco import pooled_branches
+from egoaco_jax.video.frames import FrameSettings
 from egoaco_jax.vocabulary import TASKS, Vocabulary
 from egoaco_jax.weights import Weights, flatten
 

@@ -12,7 +12,7 @@ from egoaco_jax.errors import UserError
 # Each module has `add_arguments(parser)` and `run(args)`. Only the chosen one is imported.
 COMMANDS = {
     "train": ("commands.train", "train a model, or resume its training (the default)"),
-    "prepare": ("data_prep.command", "turn videos and annotations into a dataset"),
+    "prepare": ("commands.prepare", "turn videos and annotations into a dataset"),
     "inspect": ("commands.inspect", "show and verify a dataset"),
     "plan": ("commands.plan", "count a config's parameters, FLOPs, steps and memory"),
     "evaluate": ("commands.evaluate", "score a model on a split"),

@@ -33,3 +33,9 @@ def egoaco(capsys):
         return capsys.readouterr().out
 
     return run
+
+
+@pytest.fixture(scope="session")
+def faults():
+    """Small synthetic tables and videos, each with a trap."""
+    return Path(__file__).parent / "faults"

@@ -2,7 +2,7 @@
 
 import argparse
 
-from egoaco_jax.data_prep.own_csv import parse_time
+from egoaco_jax.video.times import parse_time
 
 
 def add_model(parser: argparse.ArgumentParser) -> None:

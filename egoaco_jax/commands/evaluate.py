@@ -11,7 +11,7 @@ from egoaco_jax.evaluation.evaluate import choose_split, evaluate
 from egoaco_jax.evaluation.metrics import print_metrics
 from egoaco_jax.evaluation.scores import check_destination
 from egoaco_jax.files import absolute
-from egoaco_jax.inference.storage import is_run, read_model
+from egoaco_jax.store.exports import is_run, read_model
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -11,10 +11,10 @@ from egoaco_jax.console import say
 from egoaco_jax.errors import UserError
 from egoaco_jax.evaluation.evaluate import choose_split, evaluate
 from egoaco_jax.files import absolute
-from egoaco_jax.inference import drawing
 from egoaco_jax.inference.model import Model, load
-from egoaco_jax.inference.report import render_report
-from egoaco_jax.inference.storage import read_model
+from egoaco_jax.reports import drawing
+from egoaco_jax.reports.page import render_report
+from egoaco_jax.store.exports import read_model
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

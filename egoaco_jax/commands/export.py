@@ -4,8 +4,8 @@ import argparse
 
 from egoaco_jax.commands import arguments
 from egoaco_jax.files import absolute
-from egoaco_jax.inference import storage
 from egoaco_jax.inference.export import model_card, stablehlo_program
+from egoaco_jax.store import exports as storage
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

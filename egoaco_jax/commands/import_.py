@@ -3,17 +3,18 @@
 import argparse
 from pathlib import Path
 
-from egoaco_jax.backbones.weights import read_state_dict
 from egoaco_jax.commands import arguments
 from egoaco_jax.config_checks import check_config
 from egoaco_jax.console import say
-from egoaco_jax.data.spreadsheet import read_table, tidy
+from egoaco_jax.data_prep.tables import read_table
 from egoaco_jax.description import Description
 from egoaco_jax.errors import UserError
 from egoaco_jax.files import absolute
-from egoaco_jax.inference import storage
-from egoaco_jax.inference.authors import Checkpoint
 from egoaco_jax.inference.export import model_card
+from egoaco_jax.store import exports as storage
+from egoaco_jax.store.authors import Checkpoint
+from egoaco_jax.store.pretrained import read_state_dict
+from egoaco_jax.text import tidy
 from egoaco_jax.vocabulary import UNKNOWN, Vocabulary
 
 

@@ -7,8 +7,8 @@ from pathlib import Path
 from egoaco_jax import console
 from egoaco_jax.data.dataset import open_dataset
 from egoaco_jax.data.index import CONTACT_SHEET
-from egoaco_jax.data.survey import contact_sheet, summarise, verify
 from egoaco_jax.errors import UserError
+from egoaco_jax.reports.survey import contact_sheet, summarise, verify
 
 _SHEET_CLIPS = 24
 

@@ -1,1 +1,1 @@
-"""Videos, stored datasets, and the path from their frames to batches."""
+"""Stored datasets, and the path from their frames to batches."""

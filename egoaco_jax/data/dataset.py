@@ -10,13 +10,13 @@ from typing import Any, overload
 import cv2
 import numpy as np
 
-from egoaco_jax.data.flow import stack_flow
-from egoaco_jax.data.frames import FrameSettings, Indices, checked_indices
 from egoaco_jax.data.index import CLIP_INDEX, STREAMS, ClipEntry, read_json, read_manifest
 from egoaco_jax.data.records import READ_ERRORS, Records
-from egoaco_jax.data.timing import stacked_fields
 from egoaco_jax.errors import UserError
-from egoaco_jax.vocabulary import Vocabulary
+from egoaco_jax.video.flow import stack_flow
+from egoaco_jax.video.frames import FrameSettings, Indices, checked_indices
+from egoaco_jax.video.timing import stacked_fields
+from egoaco_jax.vocabulary import Label, Vocabulary
 
 
 class UnknownSplit(UserError, KeyError):
@@ -26,18 +26,21 @@ class UnknownSplit(UserError, KeyError):
 
 
 class Clip:
-    """One annotated segment, and a `FrameSource`. `verb` and `noun` are None without a label."""
+    """One annotated segment, and a `FrameSource`. Names that its label lacks are None."""
 
     def __init__(self, dataset: Dataset, entry: ClipEntry) -> None:
         self._dataset, self.entry = dataset, entry
         self.id, self.video, self.participant = entry.id, entry.video, entry.participant
         self.start, self.stop = entry.start, entry.stop
+        self.footage = entry.footage
         self.verb, self.noun = entry.verb, entry.noun
+        self.label: Label | None = tuple(filter(None, (entry.verb, entry.noun, entry.action))) or None
+        self.action = " ".join(self.label) if self.label else None
         self.num_frames = entry.num_frames
         self.size = entry.height, entry.width
 
     def __repr__(self) -> str:
-        return f"Clip({self.id!r}, verb={self.verb!r}, noun={self.noun!r}, num_frames={self.num_frames})"
+        return f"Clip({self.id!r}, action={self.action!r}, num_frames={self.num_frames})"
 
     def frames(self, indices: Indices | None = None) -> np.ndarray:
         """Upright RGB, uint8 [n, H, W, 3]. Without `indices`, every frame."""
@@ -159,13 +162,10 @@ class Dataset(Mapping[str, Split]):
 
     def vocabulary(self, train_split: str) -> Vocabulary:
         """The official classes in official order, or else the split's own in alphabetical order."""
-        labels = {(clip.verb, clip.noun) for clip in self[train_split] if clip.verb and clip.noun}
+        labels = {clip.label for clip in self[train_split] if clip.label}
         if not labels:
             raise UserError(f"split {train_split!r} of {self.path} has no labelled clips to learn from")
-        verbs = tuple(self.classes.get("verbs") or sorted({verb for verb, _ in labels}))
-        nouns = tuple(self.classes.get("nouns") or sorted({noun for _, noun in labels}))
-        pairs = self.classes.get("pairs") or sorted((verbs.index(v), nouns.index(n)) for v, n in labels)
-        return Vocabulary(verbs, nouns, tuple((verb, noun) for verb, noun in pairs))
+        return Vocabulary.of(labels, self.classes)
 
 
 def open_dataset(path: str | os.PathLike[str]) -> Dataset:

@@ -33,6 +33,8 @@ class ClipEntry(NamedTuple):
     first_field: int
     num_fields: int
     flow_record: int
+    action: str | None = None  # A single label, in place of a verb and a noun.
+    footage: str = ""  # The same for every copy of the video, whatever its name.
 
 
 def read_json(path: Path) -> Any:

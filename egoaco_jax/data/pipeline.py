@@ -21,9 +21,9 @@ import numpy as np
 
 from egoaco_jax.cores import usable_cores
 from egoaco_jax.data.dataset import Clip
-from egoaco_jax.data.frames import FrameSource
 from egoaco_jax.data.views import Views, ViewSettings, evaluation_views, row, write_training_view
 from egoaco_jax.errors import UserError
+from egoaco_jax.video.frames import FrameSource
 
 _CORES_PER_WORKER = 4
 _SHARED_MEMORY_PER_WORKER = 1 << 30

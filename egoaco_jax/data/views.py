@@ -7,7 +7,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from egoaco_jax.data.frames import FrameSource
+from egoaco_jax.video.frames import FrameSource
 
 # By stream: uint8 "rgb" [..., T·snippet, size, size, 3] and "flow" [..., T, size, size, 2·stack].
 Views = dict[str, np.ndarray]

@@ -50,7 +50,7 @@ def _check_fit(description: Description, dataset: Dataset, clips: Split) -> None
     vocabulary = description.vocabulary
     if not clips:
         raise UserError(f"split {clips.name} of {dataset.path} has no clips")
-    labels = {(clip.verb, clip.noun) for clip in clips if clip.verb}
+    labels = {clip.label for clip in clips if clip.label}
     if labels and all(set(vocabulary.encode(*label)) == {UNKNOWN} for label in labels):
         raise UserError(
             f"the model knows none of the verbs and nouns of split {clips.name}: its classes are like "

@@ -10,10 +10,10 @@ from jax.sharding import NamedSharding, PartitionSpec
 
 from egoaco_jax import devices
 from egoaco_jax.console import progress
-from egoaco_jax.data.frames import FrameSource
 from egoaco_jax.data.pipeline import evaluation_batch, prefetched
 from egoaco_jax.description import Description
 from egoaco_jax.models.recognizer import Inputs, average_views
+from egoaco_jax.video.frames import FrameSource
 from egoaco_jax.vocabulary import TASKS
 from egoaco_jax.weights import Weights, nest
 

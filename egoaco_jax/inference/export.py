@@ -7,8 +7,8 @@ import jax
 import jax.numpy as jnp
 
 from egoaco_jax.description import Description
-from egoaco_jax.inference.storage import CLASSES_FILE, CONFIG_FILE, PROGRAM_FILE, WEIGHTS_FILE
 from egoaco_jax.models.recognizer import Inputs
+from egoaco_jax.store.exports import CLASSES_FILE, CONFIG_FILE, PROGRAM_FILE, WEIGHTS_FILE
 from egoaco_jax.vocabulary import TASKS
 from egoaco_jax.weights import Weights, conv5_copies_are_equal, nest
 

@@ -9,17 +9,17 @@ import jax
 import numpy as np
 
 from egoaco_jax import devices
-from egoaco_jax.data.frames import FrameSource
 from egoaco_jax.data.views import Views, evaluation_views
 from egoaco_jax.description import Description
 from egoaco_jax.errors import UserError
 from egoaco_jax.inference.results import Explanation, Ranking
 from egoaco_jax.inference.segments import Segment
-from egoaco_jax.inference.storage import read_model
-from egoaco_jax.inference.stored_video import StoredVideo
 from egoaco_jax.inference.timeline import Timeline
 from egoaco_jax.models import Prediction
 from egoaco_jax.models.recognizer import average_views
+from egoaco_jax.store.exports import read_model
+from egoaco_jax.video.frames import FrameSource
+from egoaco_jax.video.stored import StoredVideo
 from egoaco_jax.vocabulary import TASKS
 from egoaco_jax.weights import Weights, conv5_copies_are_equal, nest
 

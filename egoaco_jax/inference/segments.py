@@ -8,7 +8,7 @@ import operator
 from collections.abc import Callable, Iterable, Iterator
 from typing import TextIO
 
-from egoaco_jax.data.spreadsheet import protect
+from egoaco_jax.text import protect
 
 
 @dataclasses.dataclass(frozen=True)

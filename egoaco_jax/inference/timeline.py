@@ -20,7 +20,6 @@ from jax import Array
 
 from egoaco_jax import devices
 from egoaco_jax.console import progress
-from egoaco_jax.data.video import VideoClip
 from egoaco_jax.data.views import Views, sample_indices, write_views
 from egoaco_jax.description import Description
 from egoaco_jax.errors import UserError
@@ -29,6 +28,7 @@ from egoaco_jax.inference.segments import Segment, merge_neighbours
 from egoaco_jax.models import Prediction, Recognizer
 from egoaco_jax.models.encoder import DEPTH
 from egoaco_jax.models.recognizer import Inputs
+from egoaco_jax.video.clip import VideoClip
 from egoaco_jax.vocabulary import UNKNOWN
 
 _MOST_WINDOWS_AT_ONCE = 5

@@ -8,11 +8,11 @@ import jax.numpy as jnp
 import numpy as np
 
 from egoaco_jax.backbones import BACKBONES, LAYERS
-from egoaco_jax.backbones.weights import Pretrained, load_pretrained
 from egoaco_jax.console import say
 from egoaco_jax.description import Description
 from egoaco_jax.errors import UserError
-from egoaco_jax.inference.storage import read_model
+from egoaco_jax.store.exports import read_model
+from egoaco_jax.store.pretrained import Pretrained, load_pretrained
 from egoaco_jax.weights import Weights, action_copy, flatten
 
 _CONV5 = LAYERS[-1]

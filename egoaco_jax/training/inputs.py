@@ -42,7 +42,7 @@ class TrainingData:
             )
 
         self.steps_per_epoch = len(self.clips) / config.batch_size
-        self._labels = np.array([vocabulary.encode(clip.verb, clip.noun) for clip in self.clips], np.int32)
+        self._labels = np.array([vocabulary.encode(*clip.label) for clip in self.clips], np.int32)
         self._frames = AugmentedFrames(self.clips, self.description.views, config.seed)
         self._shallowest: Augmenter | None = None
         self.validation = self._validation_split()

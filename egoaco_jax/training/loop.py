@@ -17,14 +17,14 @@ from egoaco_jax.config_checks import check_batch, check_config
 from egoaco_jax.console import progress, say
 from egoaco_jax.data.pipeline import prefetched
 from egoaco_jax.files import absolute
+from egoaco_jax.store.checkpoints import Checkpoint
+from egoaco_jax.store.lock import exclusive
+from egoaco_jax.store.runs import RunFolder
 from egoaco_jax.training import guards
-from egoaco_jax.training.checkpoints import Checkpoint
 from egoaco_jax.training.initialise import initial_weights
 from egoaco_jax.training.inputs import TrainingData
-from egoaco_jax.training.lock import exclusive
 from egoaco_jax.training.logs import Logs
 from egoaco_jax.training.reporting import Reporter
-from egoaco_jax.training.run_folder import RunFolder
 from egoaco_jax.training.stages import StagePlan, plan_stages
 from egoaco_jax.training.state import LiveState, abstract_optimizer
 from egoaco_jax.training.step import make_step

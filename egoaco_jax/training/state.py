@@ -8,7 +8,7 @@ from jax.sharding import Mesh
 
 from egoaco_jax import devices
 from egoaco_jax.errors import UserError
-from egoaco_jax.training.checkpoints import Checkpoint
+from egoaco_jax.store.checkpoints import Checkpoint
 from egoaco_jax.training.stages import StagePlan
 from egoaco_jax.training.step import Batch, StepReport, TrainState, abstract_state, split_weights
 from egoaco_jax.weights import Weights

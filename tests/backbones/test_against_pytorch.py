@@ -6,8 +6,8 @@ import pytest
 from flax import traverse_util
 
 from egoaco_jax.backbones import BACKBONES
-from egoaco_jax.backbones.weights import load_pretrained
 from egoaco_jax.models.encoder import Encoder
+from egoaco_jax.store.pretrained import load_pretrained
 
 torchvision = pytest.importorskip("torchvision")
 timm = pytest.importorskip("timm")

@@ -14,7 +14,7 @@ from PIL import Image
 
 from egoaco_jax import UserError, open_dataset
 from egoaco_jax.data import records
-from tests.data.clocks import all_records, clock, prepare_rows, read_clocks, write_video
+from tests.clocks import all_records, clock, prepare_rows, read_clocks, write_video
 
 ROWS = [
     "wide.mp4,1,2,take,cup,train",

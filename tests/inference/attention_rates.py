@@ -6,10 +6,10 @@ python -m tests.inference.attention_rates runs/demo
 import sys
 
 import numpy as np
-from egoaco_jax.data_prep import kitchen
 
 import egoaco_jax
 from egoaco_jax.data.views import sample_indices
+from egoaco_jax.data_prep import kitchen
 from egoaco_jax.inference.model import Model
 from egoaco_jax.training.initialise import initial_weights
 

@@ -1,7 +1,7 @@
 import pytest
 
 import egoaco_jax
-from tests.data.clocks import prepare_rows, write_video
+from tests.clocks import prepare_rows, write_video
 from tests.inference.helpers import SHORT_SIDE, describe, drifting_colours, write_run
 
 _ROWS = [

@@ -6,11 +6,11 @@ import cv2
 import numpy as np
 
 from egoaco_jax.config import load_config
-from egoaco_jax.data.frames import FrameSettings
 from egoaco_jax.description import Description
 from egoaco_jax.files import absolute
-from egoaco_jax.training.checkpoints import Checkpoint
-from egoaco_jax.training.run_folder import RunFolder
+from egoaco_jax.store.checkpoints import Checkpoint
+from egoaco_jax.store.runs import RunFolder
+from egoaco_jax.video.frames import FrameSettings
 from tests.evaluation.helpers import KITCHEN
 
 SHORT_SIDE = 48

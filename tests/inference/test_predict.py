@@ -14,7 +14,7 @@ from egoaco_jax.evaluation.ranking import softmax
 from egoaco_jax.evaluation.scores import Scores
 from egoaco_jax.inference.model import Model
 from egoaco_jax.vocabulary import TASKS
-from tests.data.clocks import prepare_rows
+from tests.clocks import prepare_rows
 from tests.inference.helpers import describe, random_weights, write_run
 
 BRANCHES = {

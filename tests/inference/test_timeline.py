@@ -5,12 +5,12 @@ import numpy as np
 import pytest
 
 from egoaco_jax import UserError, open_dataset
-from egoaco_jax.data.video import VideoClip
 from egoaco_jax.data.views import evaluation_views
 from egoaco_jax.inference.model import Model
 from egoaco_jax.inference.timeline import Timeline, Windows
 from egoaco_jax.models import Prediction
-from tests.data.clocks import prepare
+from egoaco_jax.video.clip import VideoClip
+from tests.clocks import prepare
 from tests.inference.helpers import describe, random_weights
 
 

@@ -7,8 +7,8 @@ import numpy as np
 import optax
 import pytest
 
-from egoaco_jax.inference.authors import head_params
 from egoaco_jax.models import Classes, EgoACO, HeadSettings
+from egoaco_jax.store.authors import head_params
 from egoaco_jax.vocabulary import TASKS
 from egoaco_jax.weights import flatten
 

@@ -1,7 +1,7 @@
 import filelock
 import pytest
-from egoaco_jax.data_prep import kitchen
 
+from egoaco_jax.data_prep import kitchen
 from tests.training.jobs import Job
 
 

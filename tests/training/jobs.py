@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import portpicker
 
-from egoaco_jax.training.run_folder import read_run
+from egoaco_jax.store.runs import read_run
 
 TIMEOUT = 600
 

@@ -7,8 +7,8 @@ import pytest
 
 from egoaco_jax import devices
 from egoaco_jax.config import stage
-from egoaco_jax.inference import authors
-from egoaco_jax.training.checkpoints import Checkpoint
+from egoaco_jax.store import authors
+from egoaco_jax.store.checkpoints import Checkpoint
 from egoaco_jax.training.stages import plan_stages
 from egoaco_jax.training.state import LiveState
 from egoaco_jax.training.step import make_step

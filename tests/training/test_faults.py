@@ -11,11 +11,11 @@ import time
 import numpy as np
 import psutil
 import pytest
-from egoaco_jax.data_prep import kitchen
 from etils import epath
 
+from egoaco_jax.data_prep import kitchen
 from egoaco_jax.errors import UserError
-from egoaco_jax.training.lock import LOCK_FILE, lease
+from egoaco_jax.store.lock import LOCK_FILE, lease
 
 pytestmark = pytest.mark.slow
 KILLS = int(os.environ.get("EGOACO_TEST_KILLS", 3))

@@ -11,9 +11,9 @@ import pytest
 
 from egoaco_jax.config import load_config
 from egoaco_jax.errors import UserError
+from egoaco_jax.store.runs import read_run
 from egoaco_jax.training.initialise import initial_weights
 from egoaco_jax.training.logs import Logs
-from egoaco_jax.training.run_folder import read_run
 from egoaco_jax.weights import conv5_copies_are_equal
 from tests.helpers import tiny
 
@@ -65,7 +65,7 @@ def test_a_recipe_that_needs_an_earlier_run_does_not_start_without_one():
 
 
 def test_published_weights_start_the_branches_the_dictionaries_and_the_flow_stem():
-    from egoaco_jax.backbones.weights import load_pretrained
+    from egoaco_jax.store.pretrained import load_pretrained
 
     published = "model.backbone=resnet18", "model.weights=published"
     entries, biases = load_pretrained("resnet18").classifier()

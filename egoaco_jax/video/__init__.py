@@ -1,0 +1,1 @@
+"""Video files: probing, decoding, colour, time and optical flow."""

@@ -1,0 +1,153 @@
+"""Finds the picture that a video shows at a tick, decoding as little as it can."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import av
+import numpy as np
+
+from egoaco_jax.video.frames import FrameSettings
+from egoaco_jax.video.picture import Painter
+from egoaco_jax.video.probe import (
+    VideoError,
+    VideoInfo,
+    has_presentation_times,
+    open_video,
+    origin,
+    packets,
+    reading,
+)
+
+_BLIND_SEEK_SECONDS = 20  # Without an index of key frames, a shorter gap is decoded through.
+_REORDERED_FRAMES = 4
+
+
+class _Timed(NamedTuple):
+    time: float
+    frame: av.VideoFrame
+
+
+class Decoder:
+    """Rising ticks go on decoding, and jump where a key frame saves work. For one thread at a time."""
+
+    def __init__(self, info: VideoInfo, settings: FrameSettings, threads: int = 1) -> None:
+        self._info = info
+        self._threads = threads
+        self._fps = info.timing(settings.fps).fps
+        self._painter = Painter(info, settings)
+        self._drawn: tuple[av.VideoFrame, np.ndarray] | None = None
+        self._frames: Iterator[_Timed]
+        self._may_skip = True
+        with reading(info.path):
+            self._open()
+
+    def close(self) -> None:
+        self._frames = iter(())  # The generator refers to this object, and would keep its frames alive.
+        self._container.close()
+
+    def image(self, tick: int) -> np.ndarray:
+        """Upright RGB, uint8 [H, W, 3]. Ticks that show the same picture return the same array."""
+        # Just under half a frame of slack absorbs rounded timestamps.
+        time = tick / self._fps + 0.49 / max(self._fps, self._info.rate)
+        with reading(self._info.path):
+            frame = self._frame_at(time)
+            if self._drawn is None or self._drawn[0] is not frame:
+                self._drawn = frame, self._painter.draw(frame)
+        return self._drawn[1]
+
+    def _open(self) -> None:
+        self._container, self._stream = open_video(self._info.path)
+        self._stream.codec_context.thread_count = self._threads
+        self._stream.codec_context.thread_type = "AUTO"
+        self._origin = origin(self._container)
+        self._time_base = float(self._stream.time_base or 0)
+        self._restart(after_seek=False)
+
+    def _restart(self, after_seek: bool) -> None:
+        self._frames = self._decode(after_seek)
+        self._shown: _Timed | None = None
+        self._next: _Timed | None = None
+        self._skipped_until = -math.inf
+
+    def _frame_at(self, time: float) -> av.VideoFrame:
+        self._wanted = time
+        if self._should_seek(time):
+            self._seek(time)
+        if self._shown is None:
+            self._shown, self._next = next(self._frames, None), next(self._frames, None)
+        while self._next is not None and self._next.time <= time:
+            self._shown, self._next = self._next, next(self._frames, None)
+        if self._shown is not None and self._shown.time < self._skipped_until:
+            self._may_skip = False  # The rate varies, and a skipped frame stays on screen until `time`.
+            self._seek(time)
+            return self._frame_at(time)
+        if self._shown is None or (self._next is None and self._ended_early(self._shown, time)):
+            raise VideoError(f"{self._info.path} is damaged: it has no picture at {time:.2f} s")
+        return self._shown.frame
+
+    def _ended_early(self, last: _Timed, time: float) -> bool:
+        return min(time, self._info.last) > last.time + _REORDERED_FRAMES / self._info.rate
+
+    def _should_seek(self, time: float) -> bool:
+        if self._shown is not None and time < self._shown.time:
+            return self._shown.time > self._info.begin
+        position = self._info.begin if self._shown is None else (self._next or self._shown).time
+        # The index may hold decoding times, which run a few frames ahead of display.
+        before = time - _REORDERED_FRAMES / self._info.rate
+        if before <= position or not self._time_base:
+            return False
+        index = self._stream.index_entries
+        if len(index) == 0 or index[len(index) - 1].timestamp < self._stamp(position):
+            return time - position > _BLIND_SEEK_SECONDS
+        key = index.search_timestamp(self._stamp(before))
+        return key >= 0 and index[key].timestamp > self._stamp(position)
+
+    def _stamp(self, time: float) -> int:
+        return math.floor((time + self._origin) / self._time_base)
+
+    def _seek(self, time: float) -> None:
+        """Demuxers may land late, so this backs off until the first frame is no later than `time`."""
+        margin = 0.0
+        while time - margin > self._info.begin:
+            try:
+                self._container.seek(self._stamp(time - margin), stream=self._stream)
+                self._restart(after_seek=True)
+                first = next(self._frames, None)
+            except av.FFmpegError:
+                first = None
+            if first is not None and first.time <= time:
+                self._shown, self._next = first, next(self._frames, None)
+                return
+            margin = max(0.5, 4 * margin)
+        self.close()
+        self._open()
+
+    def _decode(self, after_seek: bool) -> Iterator[_Timed]:
+        codec, period = self._stream.codec_context, 1 / self._info.rate
+        by_pts = has_presentation_times(self._container)
+        time = math.inf if after_seek else -period  # An untimed frame follows the one before it.
+        delay = 0 if by_pts else codec.reorder_depth * period
+        key_time = None if after_seek else -math.inf
+        for packet in packets(self._container, self._stream):
+            due = self._seconds(packet.pts if by_pts else None)
+            if key_time is None:
+                key_time = -math.inf if due is None else due
+            if due is not None and due < key_time:
+                continue  # In an open group of pictures, it depends on frames before the seek.
+            # A frame that is over before the wanted time matters only if others refer to it.
+            skip = False
+            if self._may_skip and due is not None and due < self._wanted - 2 * period:
+                skip, self._skipped_until = True, max(self._skipped_until, due)
+            codec.skip_frame = "NONREF" if skip else "DEFAULT"
+            for frame in codec.decode(packet):
+                stamped = self._seconds(frame.pts if by_pts else frame.dts)
+                time = time + period if stamped is None else stamped - delay
+                if frame.is_corrupt:
+                    raise VideoError(f"{self._info.path} is damaged near {time:.2f} s")
+                yield _Timed(time, frame)
+
+    def _seconds(self, stamp: int | None) -> float | None:
+        return None if stamp is None else stamp * self._time_base - self._origin

@@ -1,0 +1,18 @@
+"""Times as people write them."""
+
+import re
+
+_TIME = re.compile(
+    r"(?:(?:(\d{1,4}):)?(\d{1,4}):)?((?:\d{1,9}(?:\.\d*)?|\.\d+)(?:e[-+]?\d\d?)?)", re.I | re.A
+)
+
+
+def parse_time(text: str) -> float:
+    """Seconds, MM:SS.ff or HH:MM:SS.ff, with a decimal point or comma."""
+    match = _TIME.fullmatch(text.replace(",", "."))
+    if match is None:
+        raise ValueError(f"{text!r} is not a time: write seconds from 0 up, or HH:MM:SS.ff")
+    hours, minutes, seconds = (float(part or 0) for part in match.groups())
+    if (match[2] and seconds >= 60) or (match[1] and minutes >= 60):
+        raise ValueError(f"{text!r} is not a time: minutes and seconds stay below 60")
+    return round(3600 * hours + 60 * minutes + seconds, 6)
