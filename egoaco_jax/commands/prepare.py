@@ -1,6 +1,7 @@
 """`egoaco prepare`: turns videos and annotations into a dataset."""
 
 import argparse
+import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,7 @@ from egoaco_jax.data_prep.epic import read_epic
 from egoaco_jax.data_prep.official import Request
 from egoaco_jax.data_prep.own_tables import read_segment_tables
 from egoaco_jax.data_prep.segments import Annotations
+from egoaco_jax.errors import UserError
 from egoaco_jax.video.frames import FrameSettings
 from egoaco_jax.video.probe import MAX_FPS
 
@@ -22,6 +24,16 @@ _KINDS = {
     "epic100": "EPIC-KITCHENS-100",
     "egtea": "EGTEA Gaze+",
 }
+_SEVERAL: dict[str, Any] = {"nargs": "+", "action": "extend"}
+
+
+class _Once(argparse.Action):
+    """Refuses a second folder, where argparse would drop the first."""
+
+    def __call__(self, parser: argparse.ArgumentParser, namespace: Any, value: Any, flag: Any = None) -> None:
+        if getattr(namespace, self.dest) not in (None, value):
+            raise argparse.ArgumentError(self, "takes one folder: give one that holds everything")
+        setattr(namespace, self.dest, value)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -35,22 +47,35 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def _add_inputs(parser: argparse.ArgumentParser, kind: str) -> None:
     add = parser.add_argument
     if kind == "csv":
-        add("--annotations", type=_path, required=True, help="a CSV with video, start, stop, verb and noun")
-        add("--videos", type=_path, required=True, help="the folder that holds the videos")
+        add("--annotations", type=_path, required=True, **_SEVERAL, metavar="TABLE", help="of segments")
+        add("--videos", action=_Once, type=_path, required=True, help="the folder that holds the videos")
+        add("--columns", **_SEVERAL, default=[], metavar="OURS=HEADING", help="as in video=File start=Onset")
+        add("--encoding", help="of a text table, as in cp1251")
+        add("--sheet", help="the name of a workbook's sheet")
         add("--fps", type=_between(float, 0.1, MAX_FPS), help="frames stored a second (default: the video's)")
         return
-    add("--annotations", type=_path, required=True, help="the folder of official annotation files")
+    add(
+        "--annotations",
+        action=_Once,
+        type=_path,
+        required=True,
+        help="the folder of official annotation files",
+    )
     source = parser.add_mutually_exclusive_group(required=True)
-    source.add_argument("--videos", type=_path, help="a folder with the videos somewhere below it")
-    source.add_argument("--frames", type=_path, help="the same for extracted frames, in tars or unpacked")
-    add("--participants", nargs="+", default=[], metavar="ID", help="prepare only these, as in P01 P02")
-    add("--splits", nargs="+", default=[], metavar="NAME", help="prepare only these splits")
+    source.add_argument(
+        "--videos", action=_Once, type=_path, help="a folder with the videos somewhere below it"
+    )
+    source.add_argument(
+        "--frames", action=_Once, type=_path, help="the same for extracted frames, in tars or unpacked"
+    )
+    add("--participants", **_SEVERAL, default=[], metavar="ID", help="prepare only these, as in P01 P02")
+    add("--splits", **_SEVERAL, default=[], metavar="NAME", help="prepare only these splits")
     add("--compute-flow", action="store_true", help="compute optical flow even where official flow exists")
 
 
 def _add_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("--out", type=_path, required=True, help="the dataset's folder")
+    add("--out", action=_Once, type=_path, required=True, help="the dataset's folder")
     add("--flow", action="store_true", help="also store optical flow")
     add(
         "--short-side",
@@ -86,8 +111,10 @@ def run(args: argparse.Namespace) -> None:
 
 def _read_annotations(args: argparse.Namespace) -> Annotations:
     if args.kind == "csv":
+        settings = FrameSettings(args.short_side, args.quality, args.fps)
+        columns = _columns(args.columns)
         return read_segment_tables(
-            [args.annotations], args.videos, FrameSettings(args.short_side, args.quality, args.fps)
+            args.annotations, args.videos, settings, columns, args.encoding, args.sheet
         )
     request = Request(
         annotations=args.annotations,
@@ -99,6 +126,18 @@ def _read_annotations(args: argparse.Namespace) -> Annotations:
         prefers_official_flow=args.flow and not args.compute_flow,
     )
     return read_egtea(request) if args.kind == "egtea" else read_epic(args.kind, request)
+
+
+def _columns(words: list[str]) -> dict[str, str]:
+    columns: dict[str, str] = {}
+    # A comma separates only where another OURS= follows, since a heading may hold one.
+    for pair in (pair for word in words for pair in re.split(r",\s*(?=\w+\s*=)", word.rstrip(","))):
+        ours, _, heading = map(str.strip, pair.partition("="))
+        if not (ours and heading):
+            raise UserError(f"--columns {pair}: write OURS=HEADING, as in start=Onset, and quote any spaces")
+        if columns.setdefault(ours.lower(), heading) != heading:
+            raise UserError(f"--columns gives {ours} two headings: {columns[ours.lower()]} and {heading}")
+    return columns
 
 
 def _words(values: list[str], case: Callable[[str], str]) -> tuple[str, ...]:

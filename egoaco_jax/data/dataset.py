@@ -79,8 +79,7 @@ class Clip:
         records = self._dataset.records[stream]
         colours = "RGBX" if stream == "rgb" else "GRAY"
         try:
-            if records.decode(record, colours, out).shape[:2] != self.size:
-                raise ValueError("a frame has the wrong size")
+            records.decode_into(record, colours, out)
         except READ_ERRORS as error:
             raise UserError(
                 f"clip {self.id} cannot be read from {records.path_of(record)} ({error}): "

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import bisect
+import contextlib
 import functools
 import itertools
 import threading
@@ -12,6 +13,8 @@ from pathlib import Path
 import numpy as np
 import simplejpeg
 from array_record.python.array_record_module import ArrayRecordReader, ArrayRecordWriter
+
+from egoaco_jax.video.frames import fitted
 
 FEATURE = "jpeg"
 MAX_OPEN_SHARDS = 64
@@ -74,9 +77,17 @@ class Records:
     def shard_ranges(self) -> list[range]:
         return list(itertools.starmap(range, itertools.pairwise(self._starts)))
 
-    def decode(self, number: int, colours: str, out: np.ndarray | None = None) -> np.ndarray:
-        """uint8 [H, W, 4] for "RGBX" and [H, W, 1] for "GRAY", written into `out` if that is given."""
-        return simplejpeg.decode_jpeg(self.jpeg(number), colours, buffer=out)
+    def decode(self, number: int, colours: str) -> np.ndarray:
+        """uint8 [H, W, 4] for "RGBX" and [H, W, 1] for "GRAY"."""
+        return simplejpeg.decode_jpeg(self.jpeg(number), colours)
+
+    def decode_into(self, number: int, colours: str, out: np.ndarray) -> None:
+        """Fills `out`. A picture of another size, as after a camera has turned, is letterboxed."""
+        with contextlib.suppress(ValueError):  # It is larger than `out`, or else fails again below.
+            if simplejpeg.decode_jpeg(self.jpeg(number), colours, buffer=out).shape[:2] == out.shape[:2]:
+                return
+        image = self.decode(number, colours)
+        out[...] = fitted(image.reshape(image.shape[:2] + out.shape[2:]), out.shape[:2])
 
     def jpeg(self, number: int) -> memoryview:
         """Raises one of `READ_ERRORS` if the shard is missing or damaged."""
