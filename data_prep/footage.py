@@ -5,6 +5,7 @@ from __future__ import annotations
 import collections
 import contextlib
 import hashlib
+import os
 from collections.abc import Iterator, Sequence
 
 import cv2
@@ -13,6 +14,7 @@ import simplejpeg
 
 from egoaco_jax.video.decoder import Decoder
 from egoaco_jax.video.flow import compute_flow
+from egoaco_jax.video.identity import identity
 from egoaco_jax.video.probe import VideoError, probe
 from egoaco_jax.video.timing import Timing
 
@@ -45,11 +47,10 @@ class Footage:
         self.last_field = self.timing.last_field(self.settings)
         if media.official_flow:
             self.last_field = min(folder.last_number() for folder in self._flow_folders()) - 1
-
-    @property
-    def identity(self) -> str:
-        """The same for every copy of this footage, whatever its name, folder or container."""
-        return hashlib.sha256(self.media.path.stem.encode()).hexdigest()[:16]
+        # The same for every copy of this footage, whatever its name, folder or container.
+        self.identity = identity(self._info) if self._info else _digest(media.path.stem)
+        # Joins a shard's key, so that frames stored without regard to a jump or a turn are not reused.
+        self.reading = ""
 
     def size_of(self, span: range) -> tuple[int, int]:
         """The height and width of a clip of these ticks."""
@@ -137,6 +138,10 @@ class Footage:
             if image.shape[:2] != self.size:
                 jpeg = self.settings.to_jpeg(cv2.resize(image, self.size[::-1], interpolation=cv2.INTER_AREA))
             yield jpeg
+
+
+def _digest(name: str) -> str:
+    return hashlib.sha256(os.fsencode(name)).hexdigest()[:16]
 
 
 def _decode(jpeg: bytes, colours: str, name: str) -> np.ndarray:
