@@ -9,6 +9,7 @@ from egoaco_jax.errors import UserError
 
 from .official import Request, find_media
 from .segments import Annotations, Segment
+from .tables import read_text
 
 _FILES = {f"{half}{n}": f"{half}_split{n}.txt" for n in (1, 2, 3) for half in ("train", "test")}
 _FPS = 24.0
@@ -49,7 +50,7 @@ def read_egtea_tables(request: Request) -> tuple[list[Segment], dict[str, Any]]:
 
 def _rows(request: Request, name: str) -> Iterator[tuple[str, list[str]]]:
     path = request.annotation_file(name)
-    for number, line in enumerate(path.read_text("utf-8-sig", errors="replace").splitlines(), 1):
+    for number, line in enumerate(read_text(path).splitlines(), 1):
         if words := line.split():
             yield f"{path}, row {number}", words
 

@@ -87,7 +87,7 @@ def _read_segments(edition: str, file: _File, classes: dict[str, Any], request: 
     path = request.annotation_file(file.name)
     columns = (_ID_COLUMNS[edition], "participant_id", "video_id", "start_timestamp", "stop_timestamp")
     problems = []
-    for number, cells, _ in read_table(path, columns + ("verb_class", "noun_class") * file.is_labelled):
+    for number, cells in read_table(path, columns + ("verb_class", "noun_class") * file.is_labelled):
         name, participant, video, *timestamps = (cells[column] for column in columns)
         where = f"{path}, row {number}"
         try:

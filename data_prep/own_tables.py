@@ -1,22 +1,32 @@
-"""Reads a user's own CSV of segments."""
+"""Reads a user's own tables of segments."""
 
-import collections
 import re
-from collections.abc import Iterable, Mapping, Sequence
-from pathlib import Path, PurePosixPath
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple
 
+from egoaco_jax import console
 from egoaco_jax.errors import UserError
 from egoaco_jax.text import tidy
 from egoaco_jax.video.frames import FrameSettings
 from egoaco_jax.video.times import parse_time
 
+from .headings import Headings, unit_of
 from .locate import VideoFinder
+from .own_names import ClassNames, is_usual_split, split_name
+from .own_rows import repeated_rows, with_all_splits, with_ids
 from .segments import Annotations, Media, Segment, duplicate_ids, listing, refuse_rows
-from .tables import Row, read_table
+from .tables import Row, Table, find_table
 
-_COLUMNS = ("video", "start", "stop", "verb", "noun")
-_SPLIT_NAMES = {"training": "train", "val": "validation", "valid": "validation", "testing": "test"}
+_TIMES = ("start", "stop")
 _MAYBE_THOUSANDS = re.compile(r"[1-9]\d{0,2}([.,])\d{3}")
+
+
+class _Source(NamedTuple):
+    table: Table
+    rows: list[Row]
+    tasks: tuple[str, ...]  # The columns that make up a label.
+    in_milliseconds: set[str]
 
 
 def read_segment_tables(
@@ -27,82 +37,125 @@ def read_segment_tables(
     encoding: str | None = None,
     sheet: str | None = None,
 ) -> Annotations:
-    (path,) = paths
-    rows = list(read_table(path, _COLUMNS, optional=("split", "id")))
-    if not rows:
-        raise UserError(f"{path} has a header but no rows")
+    """`columns` maps our name for a column to its heading. A file that is named twice is read once."""
+    headings = Headings(columns or {})
+    files = {path.resolve(): path for path in paths}.values()
+    tables = [find_table(path, headings.lacks, encoding, sheet) for path in files]
+    headings.require_chosen(tables)
+    sources = [_read_source(table, headings) for table in tables]
+    _require_one_kind(sources)
+    names = {
+        task: ClassNames(row.cells.get(task, "") for source in sources for row in source.rows)
+        for task in ("verb", "noun", "label")
+    }
     finder = VideoFinder(videos)
-    spelling = {task: _spellings(row.cells[task] for row in rows) for task in ("verb", "noun")}
-    segments, problems = [], _ambiguous_times(path, rows)
+    by_table = {source.table.name: _read_segments(source, names, finder, videos) for source in sources}
+    segments = with_all_splits(by_table)
+    refuse_rows(duplicate_ids(segments) + repeated_rows(segments))
+    media = {video: Media(videos / video, settings) for video in dict.fromkeys(s.video for s in segments)}
+    return Annotations("csv", with_ids(segments), media, settings)
+
+
+def _read_source(table: Table, headings: Headings) -> _Source:
+    places = headings.places(table)
+    if not (rows := list(table.rows(places))):
+        raise UserError(f"{table.name} has a header but no rows")
+    guessed = {
+        name: table.header[at] for name, at in places.items() if headings.is_guess(name, table.header[at])
+    }
+    # A column named `set` may as well count a workout's sets.
+    if "split" in guessed and not any(map(is_usual_split, {row.cells["split"] for row in rows})):
+        console.say(
+            f"{table.name}: {guessed.pop('split')!r} is not used. If it is the split, give --columns."
+        )
+        for row in rows:
+            del row.cells["split"]
+    if guessed:
+        console.say(
+            f"{table.name}: reading {', '.join(f'{theirs!r} as {ours}' for ours, theirs in guessed.items())}."
+        )
+    scaled = {name for name in _TIMES if unit_of(table.header[places[name]]) == "milliseconds"}
+    return _Source(table, rows, ("label",) if "label" in places else ("verb", "noun"), scaled)
+
+
+def _require_one_kind(sources: list[_Source]) -> None:
+    kinds = {
+        source.tasks[0]: source.table.name
+        for source in sources
+        if any(row.cells[source.tasks[0]] for row in source.rows)
+    }
+    if len(kinds) > 1:
+        raise UserError(
+            f"{kinds['verb']} has verbs and nouns, but {kinds['label']} has single labels. "
+            "Give all tables the same kind, or prepare them apart"
+        )
+
+
+def _read_segments(
+    source: _Source, names: dict[str, ClassNames], finder: VideoFinder, videos: Path
+) -> list[Segment]:
+    segments, problems = [], _ambiguous_times(source)
     missing: dict[str, int] = {}
-    for row in rows:
-        where = f"{path}, row {row.number}"
+    for row in source.rows:
+        where = f"{source.table.name}, row {row.number}"
         try:
-            segment = _read_row(row, where, spelling)
-            if (found := finder.find(segment.video)) is None:
-                missing.setdefault(segment.video, row.number)
-            segments.append(segment._replace(video=found or segment.video))
+            start, stop = _times(row.cells, source)
+            label, split = _label(row.cells, source, names), split_name(row.cells.get("split", ""))
+            if not row.cells["video"]:
+                raise ValueError("the video is empty")
+            if (video := finder.find(row.cells["video"])) is None:
+                missing.setdefault(row.cells["video"], row.number)
+                continue
+            splits = (split,) if split else ()
+            segments.append(Segment(tidy(row.cells.get("id", "")), video, start, stop, label, splits, where))
         except ValueError as error:
             problems.append(f"{where}: {error}")
-    refuse_rows(problems + duplicate_ids(segments))
+    refuse_rows(problems)
     if missing:
-        names = listing(f"{video} (row {number})" for video, number in missing.items())
-        raise UserError(f"{path} names videos that are not in {videos}. Check them and --videos:{names}")
-    if any(segment.splits for segment in segments):
-        unsplit = (segment for segment in segments if segment.label and not segment.splits)
-        refuse_rows([f"{segment.where}: the split is empty, unlike other rows'" for segment in unsplit])
-    media = {segment.video: Media(videos / segment.video, settings) for segment in segments}
-    return Annotations("csv", _with_ids(segments), media, settings)
+        absent = listing(f"{video} (row {number})" for video, number in missing.items())
+        raise UserError(
+            f"{source.table.name} names videos that are not in {videos}. Check them and --videos:{absent}"
+        )
+    return segments
 
 
-def _ambiguous_times(path: Path, rows: list[Row]) -> list[str]:
+def _ambiguous_times(source: _Source) -> list[str]:
     """1,250 is a decimal only if nothing suggests that this file uses commas for thousands; so is 1.250."""
-    times = [(row.number, row.cells[column]) for row in rows for column in ("start", "stop")]
+    times = [(row.number, row.cells[column]) for row in source.rows for column in _TIMES]
     clear = [text for _, text in times if ":" not in text and not _MAYBE_THOUSANDS.fullmatch(text)]
     decimal_marks = {mark for mark in ".," if any(mark in text for text in clear)}
-    decimal_marks = decimal_marks or set("." if rows[0].separator == "," else ".,")
+    if not source.table.separator:
+        decimal_marks.add(".")  # As a workbook's numbers are given.
+    elif not decimal_marks and not source.in_milliseconds:
+        decimal_marks = set("." if source.table.separator == "," else ".,")
     return [
-        f"{path}, row {number}: {text!r} could be thousands or a decimal. Write all times in one way"
+        f"{source.table.name}, row {number}: {text!r} could be thousands or a decimal. "
+        "Write all times in one way"
         for number, text in times
         if (match := _MAYBE_THOUSANDS.fullmatch(text)) and match[1] not in decimal_marks
     ]
 
 
-def _read_row(row: Row, where: str, spelling: dict[str, dict[str, str]]) -> Segment:
-    cells = row.cells
-    if not cells["video"]:
-        raise ValueError("the video is empty")
-    start, stop = (parse_time(cells[column]) if cells[column] else None for column in ("start", "stop"))
+def _times(cells: dict[str, str], source: _Source) -> tuple[float | None, float | None]:
+    if cells["start"].casefold() == "start":
+        raise ValueError("this is a second header. Give each table as a file of its own to --annotations")
+
+    def seconds(column: str) -> float | None:
+        if not (text := cells[column]):
+            return None
+        is_scaled = column in source.in_milliseconds and ":" not in text
+        return round(parse_time(text) / 1000, 6) if is_scaled else parse_time(text)
+
+    start, stop = map(seconds, _TIMES)
     if stop is not None and stop <= (start or 0):
         raise ValueError(f"the stop, {cells['stop']}, must come after the start, {cells['start'] or 0}")
-    verb, noun = (spelling[task].get(tidy(cells[task]).casefold()) for task in ("verb", "noun"))
-    if (verb is None) != (noun is None):
-        raise ValueError(f"the {'noun' if verb else 'verb'} is empty: give both verb and noun, or neither")
-    split = tidy(cells.get("split", "")).casefold()
-    if split and not re.fullmatch(r"\w[\w .-]{0,63}", split):
-        raise ValueError(f"{split!r} cannot name a split: use letters and digits, as in train or test")
-    splits = (_SPLIT_NAMES.get(split, split),) if split else ()
-    label = (verb, noun) if verb and noun else None
-    return Segment(tidy(cells.get("id", "")), cells["video"], start, stop, label, splits, where)
+    return start, stop
 
 
-def _spellings(cells: Iterable[str]) -> dict[str, str]:
-    """One name for each class. Where its spellings differ in case, it is written in lower case."""
-    variants = collections.defaultdict(set)
-    for name in filter(None, map(tidy, cells)):
-        variants[name.casefold()].add(name)
-    return {key: min(names) if len(names) == 1 else max(names).lower() for key, names in variants.items()}
-
-
-def _with_ids(segments: list[Segment]) -> list[Segment]:
-    """A row without an id is named after its video and its place among that video's rows."""
-    taken = {segment.id for segment in segments}
-    counts: collections.Counter[str] = collections.Counter()
-    named = []
-    for segment in segments:
-        stem, name = PurePosixPath(segment.video).stem, segment.id
-        while not name or (not segment.id and name in taken):
-            name = f"{stem}_{counts[stem]}"
-            counts[stem] += 1
-        named.append(segment._replace(id=name))
-    return named
+def _label(cells: dict[str, str], source: _Source, names: dict[str, ClassNames]) -> tuple[str, ...] | None:
+    parts = [names[task].of(cells[task]) for task in source.tasks]
+    if any(parts) and not all(parts):
+        raise ValueError(
+            f"the {'noun' if parts[0] else 'verb'} is empty: give both verb and noun, or neither"
+        )
+    return tuple(filter(None, parts)) or None
