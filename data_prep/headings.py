@@ -21,7 +21,7 @@ _USUAL = {
     "id": "(?!)",
 }
 _UNITS = {  # The first that a heading mentions is its unit: `ss.msec` and `min:sec` are times as usual.
-    "frames": "frames?",
+    "frames": r"\w*frame\w*|fr|frm|index|idx|number",
     "seconds": "s|ss|secs?|seconds?|hms",
     "milliseconds": "ms|msecs?|millis|millisecs?|milliseconds?",
     "minutes": "m|mm|mins?|minutes?",
@@ -29,7 +29,7 @@ _UNITS = {  # The first that a heading mentions is its unit: `ss.msec` and `min:
     "microseconds": "us|μs|usecs?|microseconds?",
     "nanoseconds": "ns|nanoseconds?",
 }
-_NO_NAME = re.compile("|".join([*_UNITS.values(), "in|f+|number|no|index|idx"]))
+_NO_NAME = re.compile("|".join([*_UNITS.values(), "in|ff+"]))
 _OPTIONAL = ("split", "id")
 _ABSENT = 9  # As a rank: 0 is a heading from --columns, 1 is our own, and usual ones follow.
 

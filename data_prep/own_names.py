@@ -7,7 +7,7 @@ import functools
 import re
 from collections.abc import Iterable
 
-from egoaco_jax.text import tidy
+from egoaco_jax.text import narrow, tidy
 
 _SPLITS = {
     **dict.fromkeys(("train", "training"), "train"),
@@ -26,10 +26,8 @@ class ClassNames:
     def __init__(self, cells: Iterable[str]) -> None:
         variants = collections.defaultdict(set)
         for name in filter(None, map(tidy, set(cells))):
-            variants[name.casefold()].add(name)
-        self._names = {
-            key: min(names) if len(names) == 1 else max(names).lower() for key, names in variants.items()
-        }
+            variants[_key(name)].add(name)
+        self._names = {key: _plainest(names) for key, names in variants.items()}
         self._has_words = any(letter.isalpha() for name in variants for letter in name)
         self.of = functools.cache(self._of)
 
@@ -47,7 +45,17 @@ class ClassNames:
                 f"{name!r} looks like {meant!r} in the wrong encoding. If the file mixes encodings, "
                 "retype such names and save it as UTF-8; otherwise check --encoding"
             )
-        return self._names.get(name.casefold())
+        return self._names.get(_key(name))
+
+
+def _key(name: str) -> str:
+    return narrow(name).casefold().removesuffix(".") or name
+
+
+def _plainest(spellings: set[str]) -> str:
+    if len(spellings) > 1:
+        spellings = {narrow(name).removesuffix(".") or name for name in spellings}
+    return min(spellings) if len(spellings) == 1 else max(spellings).lower()
 
 
 def _garbled(name: str) -> str | None:
@@ -62,7 +70,7 @@ def _garbled(name: str) -> str | None:
 @functools.lru_cache(1024)
 def split_name(cell: str) -> str:
     """Empty for an empty cell. Raises ValueError for a slip, which would keep rows out of training."""
-    name = tidy(cell).casefold()
+    name = narrow(tidy(cell)).casefold()
     if _CONFIDENCE.fullmatch(name):
         raise ValueError(f"the split {name!r} {_DRAFT}")
     if name and not re.fullmatch(r"\w[\w .-]{0,63}", name):
@@ -73,7 +81,7 @@ def split_name(cell: str) -> str:
 
 
 def is_usual_split(cell: str) -> bool:
-    name = tidy(cell).casefold()
+    name = narrow(tidy(cell)).casefold()
     return name.startswith(("train", "test", "valid")) or name in _SPLITS or bool(_mistyped(name))
 
 

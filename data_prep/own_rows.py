@@ -17,7 +17,7 @@ _RIVALS: dict[tuple[str, ...], list[tuple[str]]] = {
 def with_all_splits(tables: dict[str, list[Segment]]) -> list[Segment]:
     """Where only some tables have splits, the others' rows follow their video, and a new video trains."""
     unsplit = [name for name, segments in tables.items() if not any(segment.splits for segment in segments)]
-    sides = collections.defaultdict(set)
+    sides: dict[str, set[str]] = collections.defaultdict(set)
     problems = []
     for segment in (segment for name in tables if name not in unsplit for segment in tables[name]):
         if segment.label and not segment.splits:

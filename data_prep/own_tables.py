@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from egoaco_jax import console
 from egoaco_jax.errors import UserError
-from egoaco_jax.text import tidy
+from egoaco_jax.text import narrow, tidy
 from egoaco_jax.video.frames import FrameSettings
 from egoaco_jax.video.times import parse_time
 
@@ -121,9 +121,10 @@ def _read_segments(
 
 def _ambiguous_times(source: _Source) -> list[str]:
     """1,250 is a decimal only if nothing suggests that this file uses commas for thousands; so is 1.250."""
-    times = [(row.number, row.cells[column]) for row in source.rows for column in _TIMES]
+    times = [(row.number, narrow(row.cells[column])) for row in source.rows for column in _TIMES]
     clear = [text for _, text in times if ":" not in text and not _MAYBE_THOUSANDS.fullmatch(text)]
-    decimal_marks = {mark for mark in ".," if any(mark in text for text in clear)}
+    # In 1,250.5 only the last mark is a decimal one.
+    decimal_marks = {max(".,", key=text.rfind) for text in clear if "." in text or "," in text}
     if not source.table.separator:
         decimal_marks.add(".")  # As a workbook's numbers are given.
     elif not decimal_marks and not source.in_milliseconds:
@@ -141,7 +142,7 @@ def _times(cells: dict[str, str], source: _Source) -> tuple[float | None, float 
         raise ValueError("this is a second header. Give each table as a file of its own to --annotations")
 
     def seconds(column: str) -> float | None:
-        if not (text := cells[column]):
+        if not (text := narrow(cells[column])):
             return None
         is_scaled = column in source.in_milliseconds and ":" not in text
         return round(parse_time(text) / 1000, 6) if is_scaled else parse_time(text)

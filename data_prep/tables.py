@@ -69,13 +69,15 @@ class Table(NamedTuple):
             raise UserError(f"{where}: {error}. Look for a quote that is not closed") from None
 
     def _swallows_rows(self, cells: list[str], lines: list[str], places: Collection[int]) -> bool:
-        """A note may have several lines, but a stray quote joins lines that are rows in themselves."""
+        """A note may have several lines, but what follows a stray quote has the cells of a whole row."""
         used = (cells[place] for place in places if place < len(cells))
         if not lines[-1] or any(self.separator in cell and "\n" in cell for cell in used):
             return True
-        parts = (line.split(self.separator) for line in lines)
-        whole = (part for part in parts if len(part) >= min(len(places), 4))
-        return sum(any(map(_NUMBER_OR_NOTHING.fullmatch, part[1:-1])) for part in whole) > 1
+        joined = (cell.split(self.separator) for cell in cells if "\n" in cell)
+        return any(
+            len(parts) >= len(places) and any(map(_NUMBER_OR_NOTHING.fullmatch, parts[1:-1]))
+            for parts in joined
+        )
 
     def describe_header(self) -> str:
         headings = "".join(filter(str.isprintable, ", ".join(filter(None, self.header))[:200]))

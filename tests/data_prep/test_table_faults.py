@@ -77,8 +77,10 @@ def labels(rows):
         ("mixed_encodings", "row 2: 'cafÃ©' looks like 'café' in the wrong encoding"),
         (f"{SINGLE}\nv0,1,2,взять\n".encode() + "v1,1,2,взять\n".encode("cp1251"), "--encoding"),
         ("video,start_frame,stop_frame,label\nv0,1,2,a\n", "'start_frame' holds frames"),
+        ("video,start_idx,stop_idx,label\nv0,1,2,a\n", "holds frames"),
         ("video,Start (min),End (min),label\nv0,1,2,a\n", "holds minutes"),
         ('video,start_ms,stop_ms,label\nv0,0,"1,250",a\n', "could be thousands"),
+        (f'{SINGLE}\nv0,"1,250","1,300.5",a\n', "'1,250' could be thousands"),
         ("video,start,stop,action,class\nv0,1,2,a,b\n", "two columns mean 'label'.*--columns label="),
         ("video,start,stop,verb\nv0,1,2,a\n", "no column named noun"),
         ("video,start,stop,what\nv0,1,2,a\n", "no column named label.*--columns label="),
@@ -130,6 +132,17 @@ def test_the_faults_that_are_understood(read):
 )
 def test_headings_and_cells_are_understood(read, table, label):
     assert read(table) == [("v0.mp4", 1, 2, label)]
+
+
+def test_digits_and_letters_in_other_forms(read):
+    rows = [
+        "v0;０．５;1,250.75;ｗａｓｈ;ｔｅｓｔ",
+        "v1;1 000;1.250,75;wash.;test",
+        "v2;0;1\xa0250,75;wash;test",
+    ]
+    assert [row[1:] for row in read("\n".join(["video;start;stop;label;split", *rows]))] == [
+        (start, 1250.75, ("wash",), "test") for start in (0.5, 1000, 0)
+    ]
 
 
 def test_columns_names_the_headings(read):
