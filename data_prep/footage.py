@@ -12,10 +12,11 @@ import cv2
 import numpy as np
 import simplejpeg
 
+from egoaco_jax.video.container import VideoError
 from egoaco_jax.video.decoder import Decoder
 from egoaco_jax.video.flow import compute_flow
 from egoaco_jax.video.identity import identity
-from egoaco_jax.video.probe import VideoError, probe
+from egoaco_jax.video.probe import probe
 from egoaco_jax.video.timing import Timing
 
 from .jpeg_folder import JpegFolder
@@ -35,7 +36,7 @@ class Footage:
         self._info = None if media.is_frames else probe(media.path)
         if self._info:
             self.timing = self._info.timing(self.settings.fps)
-            self.size = self.settings.scaled_size(self._info.height, self._info.width)
+            self.size = self._info.clip_size(self.timing.ticks, self.settings)
         else:
             assert self.settings.fps, "official frames come at a known rate"
             folder = JpegFolder(media.path)
@@ -50,11 +51,11 @@ class Footage:
         # The same for every copy of this footage, whatever its name, folder or container.
         self.identity = identity(self._info) if self._info else _digest(media.path.stem)
         # Joins a shard's key, so that frames stored without regard to a jump or a turn are not reused.
-        self.reading = ""
+        self.reading = "irregular" if self._info and self._info.is_irregular else ""
 
     def size_of(self, span: range) -> tuple[int, int]:
         """The height and width of a clip of these ticks."""
-        return self.size
+        return self._info.clip_size(span, self.settings) if self._info else self.size
 
     def _flow_folders(self) -> list[JpegFolder]:
         """Made when needed, because each keeps its tar's table of contents in memory."""

@@ -14,7 +14,7 @@ from pathlib import Path
 
 import numpy as np
 
-from egoaco_jax.video.probe import VideoError
+from egoaco_jax.video.container import VideoError
 
 _FRAME = re.compile(r"(?:^|/)(?:([uv])/)?frame_(\d{10})\.jpg$")
 _BLOCK = tarfile.BLOCKSIZE

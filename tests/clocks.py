@@ -82,3 +82,16 @@ def prepare_rows(folder, rows, *flags, header="video,start,stop,verb,noun,split"
 
 def all_records(dataset):
     return {name: [bytes(part.jpeg(i)) for i in range(len(part))] for name, part in dataset.records.items()}
+
+
+def copy_packets(source, path, change=lambda index, packet: packet, title=None):
+    """Remuxes a video's pictures without encoding them again. `change` may replace a packet."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with av.open(str(source)) as original, av.open(str(path), "w") as output:
+        output.metadata.update({"title": title} if title else {})
+        stream = output.add_stream_from_template(original.streams.video[0])
+        for index, packet in enumerate(p for p in original.demux(video=0) if p.size):
+            changed = change(index, packet)
+            changed.stream = stream
+            output.mux(changed)
+    return path

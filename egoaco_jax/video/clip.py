@@ -15,7 +15,7 @@ from egoaco_jax import console
 from egoaco_jax.errors import UserError
 from egoaco_jax.video.decoder import Decoder
 from egoaco_jax.video.flow import compute_flow, stack_flow
-from egoaco_jax.video.frames import COMPUTED_FLOW, FrameSettings, Indices, checked_indices
+from egoaco_jax.video.frames import COMPUTED_FLOW, FrameSettings, Indices, checked_indices, fitted
 from egoaco_jax.video.probe import probe
 from egoaco_jax.video.timing import fields_of, stacked_fields
 
@@ -46,7 +46,7 @@ class VideoClip:
         self._span = self._timing.span(start, stop)
         self.fps = self._timing.fps
         self.num_frames = len(self._span)
-        self.size = settings.scaled_size(info.height, info.width)
+        self.size = info.clip_size(self._span, settings)
         self.start, self.stop = info.clamp_times(start, stop)
         self._lock = threading.Lock()
         # Flow has a decoder of its own, so that taking turns with `frames` rewinds neither.
@@ -63,11 +63,11 @@ class VideoClip:
         frames = np.empty((len(wanted), *self.size, 3), np.uint8)
         order = np.argsort(wanted)
         for place, image in zip(order, self.iter_frames(wanted[order]), strict=True):
-            frames[place] = image
+            frames[place] = fitted(image, self.size)
         return frames
 
     def iter_frames(self, indices: Iterable[int]) -> Iterator[np.ndarray]:
-        """Read-only uint8 [H, W, 3] images, in bounded memory. Rising indices take a single pass."""
+        """Read-only uint8 [H, W, 3] images, each of its own size. Rising indices take a single pass."""
         for index in indices:
             checked_indices([index], self.num_frames)
             with self._lock:
@@ -98,8 +98,12 @@ class VideoClip:
             first, last = self._timing.field_ticks(field, self.settings)
             # The images between are the next fields' first images, and the decoder is about to pass them.
             images = [self._image("flow", tick) for tick in range(first, last + 1)]
-            _remember(self._fields, field, compute_flow(images[0], images[-1], self.settings))
+            planes = self._flow_between(images[0], images[-1])
+            _remember(self._fields, field, np.stack([fitted(plane, self.size) for plane in planes]))
         return self._fields[field]
+
+    def _flow_between(self, earlier: np.ndarray, later: np.ndarray) -> Iterable[np.ndarray]:
+        return compute_flow(earlier, later, self.settings)
 
     def _image(self, purpose: str, tick: int) -> np.ndarray:
         if (purpose, tick) not in self._images:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -9,25 +10,22 @@ from typing import NamedTuple
 import av
 import numpy as np
 
+from egoaco_jax.video.container import VideoError, reading
 from egoaco_jax.video.frames import FrameSettings
 from egoaco_jax.video.picture import Painter
-from egoaco_jax.video.probe import (
-    VideoError,
-    VideoInfo,
-    has_presentation_times,
-    open_video,
-    origin,
-    packets,
-    reading,
-)
+from egoaco_jax.video.probe import VideoInfo
 
-_BLIND_SEEK_SECONDS = 20  # Without an index of key frames, a shorter gap is decoded through.
+MAX_BAD_FRAMES = 3  # In a row. The picture before them stays on screen; more are a hole.
 _REORDERED_FRAMES = 4
 
 
 class _Timed(NamedTuple):
     time: float
     frame: av.VideoFrame
+
+
+class _BadFrameAmongThreads(Exception):
+    """Threads report a bad frame late, and what they make of the next ones depends on their number."""
 
 
 class Decoder:
@@ -46,24 +44,31 @@ class Decoder:
 
     def close(self) -> None:
         self._frames = iter(())  # The generator refers to this object, and would keep its frames alive.
-        self._container.close()
+        self._track.close()
 
     def image(self, tick: int) -> np.ndarray:
         """Upright RGB, uint8 [H, W, 3]. Ticks that show the same picture return the same array."""
-        # Just under half a frame of slack absorbs rounded timestamps.
-        time = tick / self._fps + 0.49 / max(self._fps, self._info.rate)
+        time = self._info.moment(tick, self._fps)
         with reading(self._info.path):
-            frame = self._frame_at(time)
-            if self._drawn is None or self._drawn[0] is not frame:
-                self._drawn = frame, self._painter.draw(frame)
+            self._track.require_picture(time)
+            try:
+                shown = self._frame_at(time)
+            except _BadFrameAmongThreads:
+                self._threads = 1
+                self._reopen()
+                shown = self._frame_at(time)
+            if self._drawn is None or self._drawn[0] is not shown.frame:
+                self._drawn = shown.frame, self._painter.draw(shown.frame, shown.time)
         return self._drawn[1]
 
+    def _reopen(self) -> None:
+        self.close()
+        self._open()
+
     def _open(self) -> None:
-        self._container, self._stream = open_video(self._info.path)
-        self._stream.codec_context.thread_count = self._threads
-        self._stream.codec_context.thread_type = "AUTO"
-        self._origin = origin(self._container)
-        self._time_base = float(self._stream.time_base or 0)
+        self._track = self._info.open()
+        self._track.stream.codec_context.thread_count = self._threads
+        self._track.stream.codec_context.thread_type = "AUTO"
         self._restart(after_seek=False)
 
     def _restart(self, after_seek: bool) -> None:
@@ -72,7 +77,7 @@ class Decoder:
         self._next: _Timed | None = None
         self._skipped_until = -math.inf
 
-    def _frame_at(self, time: float) -> av.VideoFrame:
+    def _frame_at(self, time: float) -> _Timed:
         self._wanted = time
         if self._should_seek(time):
             self._seek(time)
@@ -86,7 +91,7 @@ class Decoder:
             return self._frame_at(time)
         if self._shown is None or (self._next is None and self._ended_early(self._shown, time)):
             raise VideoError(f"{self._info.path} is damaged: it has no picture at {time:.2f} s")
-        return self._shown.frame
+        return self._shown
 
     def _ended_early(self, last: _Timed, time: float) -> bool:
         return min(time, self._info.last) > last.time + _REORDERED_FRAMES / self._info.rate
@@ -97,23 +102,14 @@ class Decoder:
         position = self._info.begin if self._shown is None else (self._next or self._shown).time
         # The index may hold decoding times, which run a few frames ahead of display.
         before = time - _REORDERED_FRAMES / self._info.rate
-        if before <= position or not self._time_base:
-            return False
-        index = self._stream.index_entries
-        if len(index) == 0 or index[len(index) - 1].timestamp < self._stamp(position):
-            return time - position > _BLIND_SEEK_SECONDS
-        key = index.search_timestamp(self._stamp(before))
-        return key >= 0 and index[key].timestamp > self._stamp(position)
-
-    def _stamp(self, time: float) -> int:
-        return math.floor((time + self._origin) / self._time_base)
+        return before > position and self._track.has_key_frame(position, before)
 
     def _seek(self, time: float) -> None:
         """Demuxers may land late, so this backs off until the first frame is no later than `time`."""
         margin = 0.0
         while time - margin > self._info.begin:
             try:
-                self._container.seek(self._stamp(time - margin), stream=self._stream)
+                self._track.seek(time - margin)
                 self._restart(after_seek=True)
                 first = next(self._frames, None)
             except av.FFmpegError:
@@ -122,17 +118,18 @@ class Decoder:
                 self._shown, self._next = first, next(self._frames, None)
                 return
             margin = max(0.5, 4 * margin)
-        self.close()
-        self._open()
+        self._reopen()
 
     def _decode(self, after_seek: bool) -> Iterator[_Timed]:
-        codec, period = self._stream.codec_context, 1 / self._info.rate
-        by_pts = has_presentation_times(self._container)
+        track, period = self._track, 1 / self._info.rate
+        codec, by_pts = track.stream.codec_context, track.has_presentation_times
         time = math.inf if after_seek else -period  # An untimed frame follows the one before it.
         delay = 0 if by_pts else codec.reorder_depth * period
         key_time = None if after_seek else -math.inf
-        for packet in packets(self._container, self._stream):
-            due = self._seconds(packet.pts if by_pts else None)
+        latest = -math.inf  # Of the frames that should come out.
+        bad = blank = 0  # Since the last good frame: the packets that failed, and all from the first of them.
+        for packet in itertools.chain(track.decodable_packets(), [None]):
+            due = track.seconds(packet.pts) if packet and by_pts else None
             if key_time is None:
                 key_time = -math.inf if due is None else due
             if due is not None and due < key_time:
@@ -141,13 +138,23 @@ class Decoder:
             skip = False
             if self._may_skip and due is not None and due < self._wanted - 2 * period:
                 skip, self._skipped_until = True, max(self._skipped_until, due)
+            elif packet and due is not None and not packet.is_discard:
+                latest = max(latest, due)
             codec.skip_frame = "NONREF" if skip else "DEFAULT"
-            for frame in codec.decode(packet):
-                stamped = self._seconds(frame.pts if by_pts else frame.dts)
+            try:
+                frames = codec.decode(packet)
+            except av.FFmpegError:
+                if self._threads != 1:
+                    raise _BadFrameAmongThreads from None
+                frames, bad = [], bad + 1
+            bad, blank = (bad, blank + 1) if bad and not frames else (0, 0)
+            if bad > MAX_BAD_FRAMES or blank > MAX_BAD_FRAMES + _REORDERED_FRAMES:
+                raise VideoError(f"{self._info.path} is damaged near {due or self._wanted:.2f} s")
+            for frame in frames:
+                stamped = track.seconds(frame.pts if by_pts else frame.dts)
                 time = time + period if stamped is None else stamped - delay
                 if frame.is_corrupt:
                     raise VideoError(f"{self._info.path} is damaged near {time:.2f} s")
                 yield _Timed(time, frame)
-
-    def _seconds(self, stamp: int | None) -> float | None:
-        return None if stamp is None else stamp * self._time_base - self._origin
+        if self._threads != 1 and time < latest:  # An error among the last frames is not even reported.
+            raise _BadFrameAmongThreads

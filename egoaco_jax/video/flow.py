@@ -5,13 +5,15 @@ from collections.abc import Callable
 import cv2
 import numpy as np
 
-from egoaco_jax.video.frames import FrameSettings
+from egoaco_jax.video.frames import AT_REST, FrameSettings
 
 _BOUND_SHORT_SIDE = 256
 
 
 def compute_flow(earlier: np.ndarray, later: np.ndarray, settings: FrameSettings) -> np.ndarray:
     """Dense inverse search between two RGB images [H, W, 3], as uint8 [2, H, W]: u, then v."""
+    if earlier.shape != later.shape:  # The picture turns, and nothing in it can be followed.
+        return np.full((2, *earlier.shape[:2]), AT_REST, np.uint8)
     grey = [cv2.cvtColor(image, cv2.COLOR_RGB2GRAY) for image in (earlier, later)]
     search = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_FAST)
     search.setFinestScale(1)  # The preset stops at a quarter of the size, which blurs hands away.

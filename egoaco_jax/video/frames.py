@@ -16,6 +16,7 @@ Indices = Sequence[int] | np.ndarray
 
 COMPUTED_FLOW = "dis"
 OFFICIAL_FLOW = "official-tvl1"
+AT_REST = 128  # In a plane of flow.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -87,15 +88,18 @@ def checked_indices(indices: Indices | None, num_frames: int) -> np.ndarray:
 
 
 def fitted(image: np.ndarray, size: tuple[int, int]) -> np.ndarray:
-    """`image` in its own proportions, centred on black of `size`, as a player shows a picture that turned."""
+    """`image` in its own proportions, centred in `size`, as a player shows a picture that turned.
+
+    The bars are black beside a frame [H, W, 3 or 4], and at rest beside a plane of flow [H, W] or [H, W, 1].
+    """
     height, width = image.shape[:2]
     if (height, width) == size:
         return image
     scale = min(size[0] / height, size[1] / width)
     height, width = max(1, round(height * scale)), max(1, round(width * scale))
     top, left = (size[0] - height) // 2, (size[1] - width) // 2
-    canvas = np.zeros((*size, *image.shape[2:]), np.uint8)
-    canvas[top : top + height, left : left + width] = cv2.resize(
-        image, (width, height), interpolation=cv2.INTER_AREA
-    )
+    channels = image.shape[2:]
+    canvas = np.full((*size, *channels), AT_REST if channels in ((), (1,)) else 0, np.uint8)
+    scaled = cv2.resize(image, (width, height), interpolation=cv2.INTER_AREA)
+    canvas[top : top + height, left : left + width] = scaled.reshape(height, width, *channels)
     return canvas

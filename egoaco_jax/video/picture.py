@@ -33,17 +33,18 @@ class Painter:
     """For one thread at a time."""
 
     def __init__(self, info: VideoInfo, settings: FrameSettings) -> None:
-        self._info = info
-        height, width = settings.scaled_size(info.height, info.width)
-        self._height, self._width = (width, height) if info.transposed else (height, width)
+        self._info, self._settings = info, settings
         self._scaler = VideoReformatter()
 
-    def draw(self, frame: av.VideoFrame) -> np.ndarray:
-        """Upright RGB, uint8 [H, W, 3]."""
+    def draw(self, frame: av.VideoFrame, time: float) -> np.ndarray:
+        """Upright RGB, uint8 [H, W, 3], in the frame's own proportions."""
+        shape = self._info.shape_at(time)._replace(height=frame.height, width=frame.width)
+        height, width = self._info.stored_size(shape, self._settings)
+        size = (height, width) if self._info.transposed else (width, height)
         image: np.ndarray
         if frame.color_trc in _HDR_TRANSFERS:
             image = _TONE_MAPPER.reformatter.reformat(
-                self._scale(frame, "rgb48le", _EXACT),
+                self._scale(frame, size, "rgb48le", _EXACT),
                 format="rgb24",
                 dst_color_trc=ColorTrc.BT709,
                 dst_color_primaries=ColorPrimaries.BT709,
@@ -51,22 +52,23 @@ class Painter:
             ).to_ndarray()
         elif frame.format.name.startswith("yuv") and frame.colorspace in _LUMA_SHARES:
             # Nearly all video. Scaling the planes and then converting the few pixels left is twice as fast.
-            planes = [_plane_array(plane) for plane in self._scale(frame, "yuv444p").planes]
+            planes = [_plane_array(plane) for plane in self._scale(frame, size, "yuv444p").planes]
             matrix = _yuv_to_rgb(*_LUMA_SHARES[frame.colorspace], frame.color_range == ColorRange.JPEG)
             image = cv2.transform(cv2.merge(planes), matrix)
         else:
-            image = self._scale(frame, "rgb24", _EXACT).to_ndarray()
+            image = self._scale(frame, size, "rgb24", _EXACT).to_ndarray()
         if self._info.transposed:
             image = cv2.transpose(image)
         for axis in self._info.flipped_axes:
             image = cv2.flip(image, axis)
         return np.ascontiguousarray(image)
 
-    def _scale(self, frame: av.VideoFrame, pixels: str, flags: int = 0) -> av.VideoFrame:
+    def _scale(
+        self, frame: av.VideoFrame, size: tuple[int, int], pixels: str, flags: int = 0
+    ) -> av.VideoFrame:
         return self._scaler.reformat(
             frame,
-            self._width,
-            self._height,
+            *size,
             pixels,
             interpolation=Interpolation.AREA | flags,
             src_color_range=frame.color_range,

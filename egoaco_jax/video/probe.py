@@ -2,35 +2,33 @@
 
 from __future__ import annotations
 
+import bisect
 import contextlib
 import dataclasses
 import itertools
 import math
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import av
 import numpy as np
-from av.container import InputContainer
 
-from egoaco_jax.errors import UserError
+from egoaco_jax.video.container import VideoError, reading
+from egoaco_jax.video.frames import FrameSettings
+from egoaco_jax.video.shapes import Shape, find_shapes
+from egoaco_jax.video.splices import SPLICED_FORMATS, Splices
 from egoaco_jax.video.timing import Timing, nearest_tick
+from egoaco_jax.video.track import Track
 
 MAX_FPS = 480
 MAX_HOURS = 100
 MAX_ASPECT_RATIO = 16
 _RATE_WHEN_UNKNOWN = 30.0
 _HEADER_SLACK_SECONDS = 0.5
-_MATROSKA_HEADER_BYTES = 256  # Ample for those of a block and a cluster.
-# A title that is not UTF-8 must not stop a video from opening. From version 19, PyAV sees to that itself.
-_ANY_METADATA: dict[str, Any] = (
-    {"metadata_errors": "ignore"} if int(av.__version__.split(".")[0]) < 19 else {}
-)
+_BAD_OPENING_PACKETS = 1000  # After so many, no picture is expected.
+_ROUNDING_SECONDS = 1e-6
 
-
-class VideoError(UserError):
-    """A video that is damaged, incomplete or has no picture."""
+_Ends = tuple[float, float, float]  # When the last picture starts and ends, and when all streams end.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -43,10 +41,42 @@ class VideoInfo:
     last: float  # When the last one does.
     end: float  # When that has been shown.
     promised_end: float | None  # The header's length, if the file stops well short of it.
-    height: float  # As displayed: after rotation, with square pixels.
-    width: float
+    shapes: tuple[Shape, ...]
     transposed: bool
     flipped_axes: tuple[int, ...]  # Of the image after it is transposed.
+    splices: Splices | None
+
+    @property
+    def is_irregular(self) -> bool:
+        """Whether its clock jumps or skips lost bytes, or its picture changes its proportions."""
+        is_broken = bool(self.splices and (self.splices.has_jumps or self.splices.holes))
+        return is_broken or not all(shape.looks_like(self.shapes[0]) for shape in self.shapes)
+
+    def open(self) -> Track:
+        return Track(self.path, self.splices)
+
+    def moment(self, tick: int, fps: float) -> float:
+        """When a tick looks at the screen. Just under half a frame of slack absorbs rounded timestamps."""
+        return tick / fps + 0.49 / max(fps, self.rate)
+
+    def shape_at(self, time: float) -> Shape:
+        later = bisect.bisect_right(self.shapes, time + _ROUNDING_SECONDS, key=lambda shape: shape.since)
+        return self.shapes[later - 1]
+
+    def stored_size(self, shape: Shape, settings: FrameSettings) -> tuple[int, int]:
+        """The height and width of such a picture when it is upright, with square pixels."""
+        shape = self.shapes[0] if shape.looks_like(self.shapes[0]) else shape
+        height, width = shape.height, shape.width * shape.pixel_aspect
+        if max(shape.ratio, 1 / shape.ratio) > MAX_ASPECT_RATIO:
+            raise VideoError(
+                f"{self.path} is {width:.0f}×{height}; the limit is an aspect ratio of {MAX_ASPECT_RATIO}"
+            )
+        return settings.scaled_size(*((width, height) if self.transposed else (height, width)))
+
+    def clip_size(self, span: range, settings: FrameSettings) -> tuple[int, int]:
+        """That of the picture in the middle of these ticks."""
+        middle = self.moment(span[len(span) // 2], settings.fps or self.rate)
+        return self.stored_size(self.shape_at(middle), settings)
 
     def timing(self, fps: float | None) -> Timing:
         fps = fps or self.rate
@@ -65,111 +95,80 @@ class VideoInfo:
             )
 
 
-@contextlib.contextmanager
-def reading(path: Path) -> Iterator[None]:
-    """Reports FFmpeg's errors as faults of the video."""
-    try:
-        yield
-    except av.FFmpegError as error:
-        raise VideoError(f"{path} is damaged or is not a video ({error.strerror})") from None
-
-
-def open_video(path: Path) -> tuple[InputContainer, av.VideoStream]:
-    if not path.is_file():
-        raise VideoError(f"{path} is not a file" if path.exists() else f"{path} does not exist")
-    # The whitelist keeps a playlist that poses as a video from reaching the network.
-    container = av.open(f"file:{path}", container_options={"protocol_whitelist": "file"}, **_ANY_METADATA)
-    streams = [s for s in container.streams.video if not s.disposition & av.stream.Disposition.attached_pic]
-    if not streams or streams[0].codec_context is None:
-        container.close()
-        reason = "its video codec is unknown" if streams else "there is no video stream"
-        raise VideoError(f"{path} has no picture: {reason}")
-    best = container.streams.best("video")
-    stream = next((s for s in streams if s is best), streams[0])
-    stream.codec_context.thread_count = 1
-    return container, stream
-
-
-def packets(container: InputContainer, stream: av.VideoStream) -> Iterator[av.Packet]:
-    """A stream's packets from its next key frame on, since a recording or a seek may start before one."""
-    every = _without_holes(container, stream) if _is_matroska(container) else container.demux(stream)
-    return itertools.dropwhile(lambda packet: not packet.is_keyframe, every)
-
-
-def _without_holes(container: InputContainer, stream: av.VideoStream) -> Iterator[av.Packet]:
-    """The Matroska demuxer steps over damage, which would pass for a pause but for the bytes lost."""
-    explained, time = math.inf, math.inf
-    for packet in container.demux():
-        if packet.stream is stream:
-            if packet.pos is not None and packet.pts is not None:
-                is_late = packet.pts - time > 2 * (packet.duration or 0)
-                if is_late and packet.pos > explained and not any(packet.iter_sidedata()):
-                    name = container.name.removeprefix("file:")
-                    raise VideoError(f"{name} is damaged near {float(time * packet.time_base):.2f} s")
-                explained, time = packet.pos, packet.pts
-            yield packet
-        explained += packet.size + _MATROSKA_HEADER_BYTES
-
-
-def _is_matroska(container: InputContainer) -> bool:
-    return "matroska" in container.format.name
-
-
-def origin(container: InputContainer) -> float:
-    return (container.start_time or 0) / av.time_base
-
-
-def has_presentation_times(container: InputContainer) -> bool:
-    """AVI only numbers packets in decoding order, so there a frame is timed by when it comes out."""
-    return container.format.name != "avi"
-
-
 def probe(path: Path) -> VideoInfo:
-    with reading(path):
-        container, stream = open_video(path)
-        with container:
-            rates = (stream.guessed_rate, stream.average_rate)
-            rate = next((float(r) for r in rates if r and r <= MAX_FPS), _RATE_WHEN_UNKNOWN)
-            frame = next((frame for packet in packets(container, stream) for frame in packet.decode()), None)
-            if frame is None:
-                raise VideoError(f"{path} has no picture: no frame can be decoded")
-            begin = 0.0 if frame.pts is None else max(0.0, frame.time - origin(container))
-            if not has_presentation_times(container):
-                begin = 0.0
-            height, width = float(frame.height), frame.width * float(stream.sample_aspect_ratio or 1)
-            promised = (container.duration or 0) / av.time_base
-            # Matroska counts its duration from zero, the others from the container's start.
-            promised -= origin(container) if _is_matroska(container) else 0
-        last, end, any_end = _find_end(path, rate, near=promised) or _find_end(path, rate) or (0, 0, 0)
-    if end > MAX_HOURS * 3600 or max(height / width, width / height) > MAX_ASPECT_RATIO:
-        raise VideoError(
-            f"{path} lasts {end / 3600:.1f} hours at {width:.0f}×{height:.0f}; the limits are "
-            f"{MAX_HOURS} hours and an aspect ratio of {MAX_ASPECT_RATIO}"
-        )
-    transposed, flipped_axes = _orientation(frame)
-    if transposed:
-        height, width = width, height
+    with reading(path), contextlib.closing(Track(path)) as track:
+        container, stream = track.container, track.stream
+        rates = (stream.guessed_rate, stream.average_rate)
+        rate = next((float(r) for r in rates if r and r <= MAX_FPS), _RATE_WHEN_UNKNOWN)
+        if container.format.name in SPLICED_FORMATS:
+            track.splices = Splices(path, rate)
+        promised = (container.duration or 0) / av.time_base
+        # Matroska counts its duration from zero, the others from the container's start.
+        promised -= track.origin if track.is_matroska else 0
+        opening, packets = itertools.tee(track.packets())
+        frame, begin = _first_picture(track, opening)
+        del opening  # Or it would keep every later packet.
+        first = Shape(-math.inf, frame.height, frame.width, float(stream.sample_aspect_ratio or 1))
+        shapes = find_shapes(track, packets, first, promised)
+        if track.splices and track.splices.has_jumps:
+            promised = 0.0
+            last, end = (track.seconds(stamp) or 0.0 for stamp in track.splices.ending)
+            any_end = end
+        else:
+            last, end, any_end = _find_end_near(track, rate, promised) or _read_to_end(path, rate)
+    if end > MAX_HOURS * 3600:
+        raise VideoError(f"{path} lasts {end / 3600:.1f} hours; the limit is {MAX_HOURS}")
     promised_end = promised if promised > any_end + _HEADER_SLACK_SECONDS else None
-    return VideoInfo(path, rate, begin, last, end, promised_end, height, width, transposed, flipped_axes)
+    info = VideoInfo(path, rate, begin, last, end, promised_end, shapes, *_orientation(frame), track.splices)
+    for shape in shapes:
+        info.stored_size(shape, FrameSettings())  # Refuses a sliver before any work.
+    return info
 
 
-def _find_end(path: Path, rate: float, near: float = 0.0) -> tuple[float, float, float] | None:
-    """When the last picture starts and ends, and when all streams end. None if it finds no picture."""
-    container, stream = open_video(path)
-    last = picture_end = any_end = 0.0
-    with container, contextlib.suppress(av.FFmpegError):  # What can be read ends at the first error.
-        zero = origin(container)
+def _first_picture(track: Track, packets: Iterator[av.Packet]) -> tuple[av.VideoFrame, float]:
+    """A frame, and when the picture begins. That is at a bad first frame, so that its loss is not hidden."""
+    bad_times = []
+    keyed = itertools.dropwhile(lambda packet: not packet.is_keyframe, packets)
+    for packet in itertools.chain(keyed, [None]):
+        try:
+            frames = track.stream.codec_context.decode(packet)
+        except av.FFmpegError:
+            frames = []
+            bad_times.append(packet and packet.pts)
+        if frames:
+            begin = track.seconds(bad_times[0] if bad_times else frames[0].pts)
+            return frames[0], max(0.0, begin or 0.0) if track.has_presentation_times else 0.0
+        if len(bad_times) > _BAD_OPENING_PACKETS:
+            break
+    raise VideoError(f"{track.path} is damaged or has no picture: no frame can be decoded")
+
+
+def _find_end_near(track: Track, rate: float, near: float) -> _Ends | None:
+    with contextlib.suppress(av.FFmpegError):
         if near > 0:
-            container.seek(int((zero + near - 1) * av.time_base))
-        for packet in container.demux():
+            track.container.seek(int((track.origin + near - 1) * av.time_base))
+            return _find_end(track, rate, is_from_start=False)
+    return None
+
+
+def _read_to_end(path: Path, rate: float) -> _Ends:
+    with contextlib.closing(Track(path)) as track:
+        return _find_end(track, rate, is_from_start=True) or (0, 0, 0)
+
+
+def _find_end(track: Track, rate: float, is_from_start: bool) -> _Ends | None:
+    """None if it finds no picture."""
+    last = picture_end = any_end = 0.0
+    with contextlib.suppress(av.FFmpegError):  # What can be read ends at the first error.
+        for packet in track.container.demux():
             if not packet.size or packet.is_discard or packet.is_corrupt or not packet.time_base:
                 continue
-            is_picture = packet.stream is stream
-            stamp = packet.pts if has_presentation_times(container) else packet.dts
+            is_picture = packet.stream is track.stream
+            stamp = packet.pts if track.has_presentation_times else packet.dts
             length = float((packet.duration or 0) * packet.time_base) or 1 / rate
             if stamp is not None:
-                packet_end = float(stamp * packet.time_base) - zero + length
-            elif near > 0 and is_picture:
+                packet_end = float(stamp * packet.time_base) - track.origin + length
+            elif is_picture and not is_from_start:
                 return None  # Packets without times have to be counted from the first.
             else:
                 packet_end = picture_end + length

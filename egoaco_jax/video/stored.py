@@ -6,7 +6,6 @@ import numpy as np
 import simplejpeg
 
 from egoaco_jax.video.clip import VideoClip
-from egoaco_jax.video.frames import Indices
 
 
 class StoredVideo(VideoClip):
@@ -18,9 +17,6 @@ class StoredVideo(VideoClip):
     def iter_frames(self, indices: Iterable[int]) -> Iterator[np.ndarray]:
         return (simplejpeg.decode_jpeg(self.settings.to_jpeg(x)) for x in super().iter_frames(indices))
 
-    def flow(self, indices: Indices, stack: int) -> np.ndarray:
-        stacks = super().flow(indices, stack)
-        for step, channel in np.ndindex(len(stacks), 2 * stack):
-            plane = stacks[step, :, :, channel]
-            plane[...] = simplejpeg.decode_jpeg(self.settings.to_jpeg(plane.copy()), "GRAY")[..., 0]
-        return stacks
+    def _flow_between(self, earlier: np.ndarray, later: np.ndarray) -> Iterable[np.ndarray]:
+        jpegs = map(self.settings.to_jpeg, super()._flow_between(earlier, later))
+        return [simplejpeg.decode_jpeg(jpeg, "GRAY")[..., 0] for jpeg in jpegs]
