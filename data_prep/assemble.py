@@ -2,18 +2,21 @@
 
 from typing import Any
 
-from egoaco_jax.data.index import FORMAT_VERSION, STREAMS, ClipEntry
+from egoaco_jax.data.index import FORMAT_VERSION, STREAMS, ClipEntry, Manifest, shards_of
 
-from .plan import StoredVideo, digest
+from .plan import DIGEST_VERSION, StoredVideo, digest
 from .segments import Annotations, Segment
-from .workspace import shard_file_name
+from .workspace import Receipt, content_of
+
+_FIRST_COLUMNS = ClipEntry._fields.index("action")
 
 
 def build_clip_index(
     segments: list[Segment],
     order: dict[str, list[str]],
     videos: dict[str, StoredVideo],
-    receipts: dict[str, dict[str, Any]],
+    footage: dict[str, str],
+    receipts: dict[str, Receipt],
 ) -> dict[str, Any]:
     first_records = {stream: _first_records(receipts, stream) for stream in STREAMS}
     clips: list[ClipEntry] = []
@@ -40,7 +43,7 @@ def build_clip_index(
                 num_fields=len(fields),
                 flow_record=first_records["flow"].get(video.name, 0) + 2 * video.fields.rank(fields.start),
                 action=segment.label[0] if segment.label and len(segment.label) == 1 else None,
-                footage=video.footage.identity,
+                footage=footage[video.name],
             )
         )
     rows = {clip.id: row for row, clip in enumerate(clips)}
@@ -49,7 +52,7 @@ def build_clip_index(
     return {"columns": ClipEntry._fields, "clips": clips, "splits": splits}
 
 
-def _first_records(receipts: dict[str, dict[str, Any]], stream: str) -> dict[str, int]:
+def _first_records(receipts: dict[str, Receipt], stream: str) -> dict[str, int]:
     first: dict[str, int] = {}
     total = 0
     for receipt in receipts.values():
@@ -75,20 +78,60 @@ def describe(annotations: Annotations, has_flow: bool) -> dict[str, Any]:
 def build_manifest(
     description: dict[str, Any],
     clip_index: dict[str, Any],
-    receipts: dict[str, dict[str, Any]],
+    receipts: dict[str, Receipt],
     skipped: dict[str, str],
-) -> dict[str, Any]:
-    fingerprint = digest(description, clip_index, sorted(skipped), [r["content"] for r in receipts.values()])
-    shards = {}
-    for stream in STREAMS:
-        present = [(key, receipt) for key, receipt in receipts.items() if stream in receipt["bytes"]]
-        shards[stream] = [
+    earlier: list[Manifest],
+) -> Manifest:
+    shards = {
+        stream: [
             {
-                "file": shard_file_name(description["name"], fingerprint, stream, number, len(present)),
                 "records": sum(receipt["counts"][stream].values()),
                 "bytes": receipt["bytes"][stream],
                 "key": key,
+                "content": content_of(receipt, stream),
             }
-            for number, (key, receipt) in enumerate(present)
+            for key, receipt in receipts.items()
+            if stream in receipt["bytes"]
         ]
-    return {**description, "fingerprint": fingerprint, "skipped_videos": sorted(skipped), "shards": shards}
+        for stream in STREAMS
+    }
+    fingerprint = _fingerprint(description, clip_index, receipts, skipped)
+    manifest = {
+        **description,
+        "fingerprint": fingerprint,
+        "skipped_videos": sorted(skipped),
+        "shards": shards,
+    }
+    prefix = _shard_prefix(manifest, earlier)
+    for stream, own in shards.items():
+        for number, shard in enumerate(own):
+            shard["file"] = (
+                f"{prefix}-{stream}.array_record-{number:05d}-of-{len(own):05d}"  # TFDS's pattern.
+            )
+    return manifest
+
+
+def _fingerprint(
+    description: dict[str, Any],
+    clip_index: dict[str, Any],
+    receipts: dict[str, Receipt],
+    skipped: dict[str, str],
+) -> str:
+    """Runs resume by it, so the same data has the same one in every format. Later columns count if used."""
+    columns = _FIRST_COLUMNS + any(clip.action for clip in clip_index["clips"])
+    index = clip_index | {
+        "columns": clip_index["columns"][:columns],
+        "clips": [clip[:columns] for clip in clip_index["clips"]],
+    }
+    contents = [receipt["content"] for receipt in receipts.values()]
+    return digest(description | {"format_version": DIGEST_VERSION}, index, sorted(skipped), contents)
+
+
+def _shard_prefix(manifest: Manifest, earlier: list[Manifest]) -> str:
+    """Versions with the same shards share their names, and no name is ever given to other content."""
+
+    def contents(version: Manifest) -> list[str]:
+        return [shard["content"] for shard in shards_of(version)]
+
+    same = (shards_of(version)[0]["file"] for version in earlier if contents(version) == contents(manifest))
+    return next(same, f"egoaco_{manifest['name']}_{digest(contents(manifest))[:12]}").partition("-")[0]

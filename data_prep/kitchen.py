@@ -134,6 +134,7 @@ def _point(xy: np.ndarray) -> tuple[int, int]:
 def render(folder: Path, train_clips: int) -> Path:
     """Writes the videos, and last the CSV, whose path it returns."""
     folder.mkdir(parents=True, exist_ok=True)
+    (folder / "segments.csv").unlink(missing_ok=True)  # It must not outlive the videos that it describes.
     rows: list[tuple[object, ...]] = [("video", "start", "stop", "verb", "noun", "split")]
     for split, count in (("train", train_clips), ("test", TEST_CLIPS), ("reversed", TEST_CLIPS)):
         remaining = scenes(split, count)
@@ -165,5 +166,5 @@ def prepared(folder: Path, train_clips: int, flow: bool = False) -> Path:
     if not annotations.exists() or annotations.read_text().count(",train\n") != train_clips:
         render(videos, train_clips)
     segments = read_segment_tables([annotations], videos, FrameSettings(short_side=HEIGHT))
-    convert(segments, folder / "dataset", Options(usable_cores(), has_flow=flow))
+    convert(segments, folder / "dataset", Options(usable_cores(), has_flow=flow, overwrite=True))
     return folder / "dataset"

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import hashlib
 import json
 import zlib
 from collections.abc import Iterable, Iterator
@@ -12,15 +11,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from egoaco_jax.data.index import FORMAT_VERSION
+from egoaco_jax.data.index import checksum
 from egoaco_jax.video.timing import fields_of
 
 from .footage import Footage
 from .segments import Media
 
+DIGEST_VERSION = 1  # Not the format's: raising it converts every shard again, and changes every fingerprint.
+
 
 def digest(*values: Any) -> str:
-    return hashlib.sha256(json.dumps([FORMAT_VERSION, *values]).encode()).hexdigest()[:24]
+    return checksum(json.dumps([DIGEST_VERSION, *values]).encode())
 
 
 def signature(media: Media) -> list[Any]:
@@ -75,7 +76,7 @@ class StoredVideo:
         self.name, self.footage, self.has_flow = name, footage, has_flow
         self.ticks = Runs(spans)
         self.fields = Runs(map(self.fields_of, spans) if has_flow else ())
-        self.signature = signature(footage.media)
+        self.signature = signature(footage.media) + ([footage.reading] if footage.reading else [])
 
     def fields_of(self, span: range) -> range:
         return fields_of(span, self.footage.settings.flow_stride, self.footage.last_field)

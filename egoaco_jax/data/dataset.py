@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -10,8 +11,9 @@ from typing import Any, overload
 import cv2
 import numpy as np
 
-from egoaco_jax.data.index import CLIP_INDEX, STREAMS, ClipEntry, read_json, read_manifest
+from egoaco_jax.data.index import STREAMS, ClipEntry, shards_of
 from egoaco_jax.data.records import READ_ERRORS, Records
+from egoaco_jax.data.versions import Version
 from egoaco_jax.errors import UserError
 from egoaco_jax.video.flow import stack_flow
 from egoaco_jax.video.frames import FrameSettings, Indices, checked_indices
@@ -110,30 +112,34 @@ class Split(Sequence[Clip]):
 
 
 class Dataset(Mapping[str, Split]):
-    """Splits by name. They share the stored frames."""
+    """Splits by name. They share the stored frames, which `prepare` keeps for as long as this is in use."""
 
-    def __init__(self, path: str | os.PathLike[str], expected_fingerprint: str | None = None) -> None:
+    def __init__(self, path: str | os.PathLike[str], fingerprint: str | None = None) -> None:
         self.path = Path(path).expanduser().absolute()
-        manifest = read_manifest(self.path)
+        version = Version(self.path, fingerprint)
+        manifest = version.manifest
         self.name: str = manifest["name"]
         self.fingerprint: str = manifest["fingerprint"]
-        if expected_fingerprint not in (None, self.fingerprint):
-            raise UserError(f"{self.path} was prepared again while it was in use: start again")
         self.settings = FrameSettings.from_json(manifest["settings"])
         self.has_flow: bool = manifest["has_flow"]
         self.skipped_videos: tuple[str, ...] = tuple(manifest["skipped_videos"])
         self.subset: tuple[str, ...] = tuple(manifest["subset"])
         self.official: dict[str, Any] = manifest["official"]
         self.classes: dict[str, Any] = manifest["classes"]  # Official verbs, nouns and pairs, if any.
-        self.records = {stream: self._find_records(manifest["shards"][stream]) for stream in STREAMS}
-        index = read_json(self.path / CLIP_INDEX)
-        self._entries: list[list[Any]] = index["clips"]
-        self._splits = {name: Split(self, name, rows) for name, rows in index["splits"].items()}
-
-    def _find_records(self, shards: list[dict[str, Any]]) -> Records:
-        return Records(
-            [self.path / shard["file"] for shard in shards], [shard["records"] for shard in shards]
-        )
+        # What `Clip.footage` was while this folder had format 1, and what the same footage is called now.
+        self.former_footage: dict[str, str] = manifest.get("former_footage", {})
+        self.num_bytes: int = sum(shard["bytes"] for shard in shards_of(manifest))
+        self.records = {
+            stream: Records(
+                [self.path / shard["file"] for shard in manifest["shards"][stream]],
+                [shard["records"] for shard in manifest["shards"][stream]],
+                functools.partial(version.locate, stream),
+            )
+            for stream in STREAMS
+        }
+        self._entries: list[list[Any]] = version.index["clips"]
+        # Rows and not splits, whose cycle would hold the version until garbage is next collected.
+        self._splits: dict[str, list[int]] = version.index["splits"]
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Dataset, (self.path, self.fingerprint)
@@ -141,7 +147,7 @@ class Dataset(Mapping[str, Split]):
     def __getitem__(self, name: str) -> Split:
         if name not in self._splits:
             raise UnknownSplit(f"{self.path} has no split {name!r}; its splits are {', '.join(self)}")
-        return self._splits[name]
+        return Split(self, name, self._splits[name])
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._splits)
@@ -167,6 +173,6 @@ class Dataset(Mapping[str, Split]):
         return Vocabulary.of(labels, self.classes)
 
 
-def open_dataset(path: str | os.PathLike[str]) -> Dataset:
-    """Opens the --out folder of `egoaco prepare`."""
-    return Dataset(path)
+def open_dataset(path: str | os.PathLike[str], fingerprint: str | None = None) -> Dataset:
+    """Opens the --out folder of `egoaco prepare`: its latest version, or the one with this fingerprint."""
+    return Dataset(path, fingerprint)

@@ -1,17 +1,35 @@
 """The two JSON files that turn shards into a dataset: the manifest and the clip index."""
 
+import contextlib
+import hashlib
 import json
+import re
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from egoaco_jax.errors import UserError
 
-FORMAT_VERSION = 1
-MANIFEST = "dataset.json"  # Written last: a folder without it is unfinished.
+FORMAT_VERSION = 2
+MANIFEST = "dataset.json"  # Replacing it is what switches a dataset from one version to the next.
 CLIP_INDEX = "clips.json"
+TFDS_INFO, TFDS_FEATURES = "dataset_info.json", "features.json"
 CONTACT_SHEET = "contact-sheet.jpg"
 WORK_FOLDER = ".egoaco-prepare"
 STREAMS = ("rgb", "flow")
+SHARD_NAME = re.compile(r"egoaco_\w+-(rgb|flow)\.array_record-\d+-of-\d+")
+
+Manifest = dict[str, Any]
+
+PUBLISHERS = {"epic55": "epic", "epic100": "epic", "egtea": "egtea"}
+_MANIFEST_KEYS = {"name", "settings", "has_flow", "subset", "classes", "official", "skipped_videos"}
+
+
+class Damaged(UserError):
+    """A file that `prepare` can make again."""
+
+    @classmethod
+    def at(cls, path: Path, cause: object) -> "Damaged":
+        return cls(f"{path} is damaged ({cause}): run `egoaco prepare` again")
 
 
 class ClipEntry(NamedTuple):
@@ -37,25 +55,95 @@ class ClipEntry(NamedTuple):
     footage: str = ""  # The same for every copy of the video, whatever its name.
 
 
-def read_json(path: Path) -> Any:
-    try:
-        return json.loads(path.read_bytes())
-    except (ValueError, FileNotFoundError) as error:
-        raise UserError(f"{path} is damaged ({error}): run `egoaco prepare` again") from None
+def checksum(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:24]
 
 
-def read_manifest(folder: Path) -> dict[str, Any]:
+def to_json(value: Any) -> bytes:
+    return json.dumps(value, separators=(",", ":")).encode()
+
+
+def sealed(value: dict[str, Any]) -> bytes:
+    """JSON that carries its own checksum."""
+    return to_json({**value, "checksum": checksum(to_json(value))})
+
+
+def unsealed(content: bytes) -> dict[str, Any]:
+    """The inverse of `sealed`, which also takes format 1's plain JSON. Raises ValueError."""
+    if not isinstance(value := json.loads(content), dict):
+        raise ValueError("it is not a JSON object")
+    if "checksum" in value and value.pop("checksum") != checksum(to_json(value)):
+        raise ValueError("it does not match its checksum")
+    return value
+
+
+def official_footage(dataset: str, video: str) -> str:
+    """Goes by the public id, so that videos and frames agree, and so do both editions of EPIC."""
+    return checksum(f"{PUBLISHERS[dataset]}/{video}".encode())[:16]
+
+
+def shards_of(manifest: Manifest) -> list[dict[str, Any]]:
+    return [shard for stream in STREAMS for shard in manifest["shards"][stream]]
+
+
+def read_manifest(folder: Path) -> Manifest:
     if not (folder / MANIFEST).is_file():
         if (folder / WORK_FOLDER).is_dir():
-            raise UserError(f"{folder} is unfinished: run its `egoaco prepare` command again to complete it")
+            raise Damaged(f"{folder} is unfinished: run its `egoaco prepare` command again to complete it")
         problem = "is not a prepared dataset" if folder.exists() else "does not exist"
-        raise UserError(f"{folder} {problem}: give the --out folder of `egoaco prepare`")
-    manifest = read_json(folder / MANIFEST)
-    version = manifest.get("format_version") if isinstance(manifest, dict) else None
-    if not isinstance(version, int):
-        raise UserError(f"{folder / MANIFEST} was not written by `egoaco prepare`")
-    if version > FORMAT_VERSION:
-        raise UserError(
-            f"{folder} has dataset format {version}, and this egoaco-jax reads {FORMAT_VERSION}: upgrade it"
+        raise Damaged(f"{folder} {problem}: give the --out folder of `egoaco prepare`")
+    return parse_manifest((folder / MANIFEST).read_bytes(), folder / MANIFEST)
+
+
+def latest_manifest(folder: Path) -> Manifest | None:
+    """None if there is none or it is damaged. A newer format is an error, so that it is not overwritten."""
+    with contextlib.suppress(Damaged):
+        return read_manifest(folder)
+    return None
+
+
+def parse_manifest(content: bytes, path: Path) -> Manifest:
+    try:
+        if (version := json.loads(content)["format_version"]) > FORMAT_VERSION:
+            raise UserError(
+                f"{path} has dataset format {version}, and this egoaco-jax reads {FORMAT_VERSION}: upgrade it"
+            )
+        manifest = unsealed(content)
+        # These become paths that `prepare` moves and deletes.
+        is_sound = re.fullmatch(r"\w+", manifest["fingerprint"]) and all(
+            SHARD_NAME.fullmatch(shard["file"])
+            and re.fullmatch(r"\w+", shard["key"] + shard.get("content", ""))
+            and min(shard["records"], shard["bytes"]) > 0
+            for shard in shards_of(manifest)
         )
+    except ValueError as error:
+        raise Damaged.at(path, error) from None
+    except (KeyError, TypeError):
+        is_sound = False
+    if not is_sound or _MANIFEST_KEYS - manifest.keys():
+        raise Damaged.at(path, "it was not written by `egoaco prepare`")
     return manifest
+
+
+def parse_index(content: bytes, manifest: Manifest, path: Path) -> dict[str, Any]:
+    """The clip index of `manifest`, with today's columns."""
+    if manifest["format_version"] > 1:
+        if checksum(content) != manifest["checksums"][CLIP_INDEX]:
+            raise Damaged.at(path, f"it does not match {MANIFEST}")
+        return json.loads(content)
+    try:
+        index = json.loads(content)
+        videos = {row[1] for row in index["clips"]}
+        footage = {video: _format_1_footage(manifest, video) for video in videos}
+        for row in index["clips"]:
+            row[:] = ClipEntry(*row)._replace(footage=footage[row[1]])
+        return {"columns": ClipEntry._fields, "clips": index["clips"], "splits": index["splits"]}
+    except (ValueError, LookupError, TypeError) as error:
+        raise Damaged.at(path, error) from None
+
+
+def _format_1_footage(manifest: Manifest, video: str) -> str:
+    """That format knew a user's video only by its name."""
+    if manifest["name"] in PUBLISHERS:
+        return official_footage(manifest["name"], video)
+    return checksum(to_json([manifest["fingerprint"], video]))[:16]

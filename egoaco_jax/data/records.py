@@ -7,7 +7,7 @@ import contextlib
 import functools
 import itertools
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -19,6 +19,7 @@ from egoaco_jax.video.frames import fitted
 FEATURE = "jpeg"
 MAX_OPEN_SHARDS = 64
 READ_ERRORS = (RuntimeError, ValueError, IndexError)
+_SEARCHES = 3  # A shard may move again while it is being looked for.
 _JPEG_START = b"\xff\xd8\xff"
 
 
@@ -63,8 +64,12 @@ def close_shards() -> None:
 class Records:
     """The records of one stream, numbered across its shards. Safe to read from many threads."""
 
-    def __init__(self, paths: Sequence[Path], lengths: Sequence[int]) -> None:
+    def __init__(
+        self, paths: Sequence[Path], lengths: Sequence[int], locate: Callable[[], list[Path]] | None = None
+    ) -> None:
+        """`locate` gives the paths anew, when a shard is no longer where it was."""
         self._paths = [str(path) for path in paths]
+        self._locate = locate or (lambda: list(paths))
         self._lengths = lengths
         self._starts = [0, *itertools.accumulate(lengths)]
 
@@ -92,7 +97,7 @@ class Records:
     def jpeg(self, number: int) -> memoryview:
         """Raises one of `READ_ERRORS` if the shard is missing or damaged."""
         shard = bisect.bisect_right(self._starts, number) - 1
-        reader, lock = _open_shard(self._paths[shard], self._lengths[shard])
+        reader, lock = self._open(shard)
         try:
             with lock:
                 reader.seek(number - self._starts[shard])
@@ -100,3 +105,11 @@ class Records:
         except READ_ERRORS:
             close_shards()  # A reader that has failed once fails for its good records too.
             raise
+
+    def _open(self, shard: int) -> tuple[ArrayRecordReader, threading.Lock]:
+        for _ in range(_SEARCHES):
+            try:
+                return _open_shard(self._paths[shard], self._lengths[shard])
+            except READ_ERRORS:
+                self._paths = [str(path) for path in self._locate()]
+        return _open_shard(self._paths[shard], self._lengths[shard])

@@ -1,42 +1,85 @@
 """Looking at a dataset: a summary in text, a contact sheet, and a reading of every record."""
 
 import collections
-import itertools
+import dataclasses
+import os
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageDraw, ImageFont, ImageOps
 from tqdm import tqdm
 
 from egoaco_jax import console
-from egoaco_jax.cores import usable_cores
-from egoaco_jax.data.dataset import Clip, Dataset
-from egoaco_jax.data.records import READ_ERRORS, Records
-from egoaco_jax.errors import UserError
+from egoaco_jax.data.dataset import Clip, Dataset, open_dataset
+from egoaco_jax.data.index import CONTACT_SHEET
+from egoaco_jax.data.verify import verify_records
+from egoaco_jax.reports.contact_sheet import check_sheet, write_sheet
+from egoaco_jax.vocabulary import names_in
 
 _SHOWN_CLASSES = 5
 _RARE = 5
-_THUMBNAIL = (200, 112)
-_FRAMES_A_CLIP, _SHEET_COLUMNS, _CAPTION, _MARGIN = 4, 2, 22, 8
 
 
-def summarise(dataset: Dataset, splits: Sequence[str]) -> str:
-    lines = [*_overview(dataset), "", *_length_table(dataset, splits)]
-    for name in splits:
-        lines += _balance(name, dataset[name])
-    return "\n".join(lines)
+@dataclasses.dataclass(frozen=True)
+class Survey:
+    """What `inspect` found. It prints as the command's report."""
+
+    clips: dict[str, int]  # By split.
+    classes: dict[str, dict[str, collections.Counter[str]]]  # Clips by split, task and class.
+    summary: str
+    verified_records: int | None
+    sheet: Path | None
+
+    def __str__(self) -> str:
+        verified = [f"All {self.verified_records:,} records are sound."] if self.verified_records else []
+        sheet = [f"Contact sheet: {self.sheet}"] if self.sheet else []
+        return "\n".join([self.summary, "", *verified, *sheet])
+
+
+def inspect(
+    dataset: str | os.PathLike[str],
+    *,
+    split: str | None = None,
+    verify: bool = False,
+    sheet: str | os.PathLike[str] | None = None,
+    overwrite: bool = False,
+) -> Survey:
+    """`egoaco inspect`. The contact sheet goes to `sheet`, or else into the dataset's folder."""
+    opened = open_dataset(dataset)
+    splits = {name: opened[name] for name in ([split] if split else opened)}
+    path = Path(sheet).expanduser() if sheet else None
+    if path:
+        check_sheet(path, opened.path, overwrite)
+    elif os.access(opened.path, os.W_OK):
+        path = opened.path / CONTACT_SHEET
+    else:
+        console.say(f"{opened.path} is read-only: give --sheet FILE for a contact sheet.")
+    classes = {name: _count_classes(clips) for name, clips in splits.items()}
+    lines = [*_overview(opened), "", *_length_table(opened, list(splits))]
+    lines += [line for name in splits for line in _balance(name, classes[name])]
+    verified = verify_records(opened) if verify else None
+    if path:
+        write_sheet(path, opened.path, splits[split] if split else opened.clips())
+    sizes = {name: len(clips) for name, clips in splits.items()}
+    return Survey(sizes, classes, "\n".join(lines), verified, path)
+
+
+def _count_classes(clips: Sequence[Clip]) -> dict[str, collections.Counter[str]]:
+    counts: dict[str, collections.Counter[str]] = collections.defaultdict(collections.Counter)
+    for label in filter(None, (clip.label for clip in clips)):
+        for task, name in names_in(label).items():
+            counts[task][name] += 1
+    return dict(counts)
 
 
 def _overview(dataset: Dataset) -> Iterator[str]:
     settings, clips = dataset.settings, list(dataset.clips())
-    disk = sum(path.stat().st_size for path in dataset.path.glob("*.array_record-*"))
     sizes = collections.Counter(f"{clip.size[1]}×{clip.size[0]}" for clip in clips)
     rate = f"{settings.fps:g} fps" if settings.fps else "each video's own rate"
     yield f"{dataset.path}: {dataset.name} dataset {dataset.fingerprint}"
     yield (
         f"{len(clips):,} clips of {len({clip.video for clip in clips}):,} videos; "
-        f"{len(dataset.records['rgb']):,} frames in {tqdm.format_sizeof(disk, 'B')}"
+        f"{len(dataset.records['rgb']):,} frames in {tqdm.format_sizeof(dataset.num_bytes, 'B')}"
     )
     yield f"Frames: {', '.join(size for size, _ in sizes.most_common(_SHOWN_CLASSES))} at {rate}"
     yield f"Flow: {settings.flow_method}, ±{settings.flow_bound:g} px" if dataset.has_flow else "Flow: none"
@@ -54,75 +97,19 @@ def _length_table(dataset: Dataset, splits: Sequence[str]) -> list[str]:
         clips = list(dataset[name])
         frames = np.percentile([clip.num_frames for clip in clips], (0, 50, 100))
         seconds = np.percentile([clip.stop - clip.start for clip in clips], (0, 50, 100))
-        counts = len(clips), sum(clip.verb is not None for clip in clips), len({clip.video for clip in clips})
+        counts = len(clips), sum(bool(clip.label) for clip in clips), len({clip.video for clip in clips})
         lengths = "/".join(f"{n:.0f}" for n in frames), "/".join(f"{s:.1f}" for s in seconds)
         rows.append((name, *(f"{count:,}" for count in counts), *lengths))
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return ["  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]) for row in rows]
 
 
-def _balance(name: str, clips: Sequence[Clip]) -> Iterator[str]:
-    labels = [(clip.verb, clip.noun, f"{clip.verb} {clip.noun}") for clip in clips if clip.verb]
-    if labels:
+def _balance(name: str, classes: dict[str, collections.Counter[str]]) -> Iterator[str]:
+    if classes:
         yield f"\n{name}"
-    for task, names in zip(("verbs", "nouns", "actions"), zip(*labels, strict=True), strict=False):
-        counts = collections.Counter(names)
+    for task, counts in classes.items():
         commonest = ", ".join(
-            f"{label} {n / len(labels):.0%}" for label, n in counts.most_common(_SHOWN_CLASSES)
+            f"{label} {n / counts.total():.0%}" for label, n in counts.most_common(_SHOWN_CLASSES)
         )
         rare = sum(count < _RARE for count in counts.values())
-        yield f"  {len(counts):,} {task}, {rare:,} with under {_RARE} clips: {commonest}"
-
-
-def contact_sheet(clips: Sequence[Clip], count: int) -> Image.Image:
-    """A strip of frames for each of `count` clips, spread over the labelled ones if there are any."""
-    clips = [clip for clip in clips if clip.verb] or clips
-    chosen = [clips[i] for i in np.unique(np.linspace(0, len(clips) - 1, count).astype(int))]
-    width, height = _FRAMES_A_CLIP * _THUMBNAIL[0] + _MARGIN, _THUMBNAIL[1] + _CAPTION + _MARGIN
-    rows = -(-len(chosen) // _SHEET_COLUMNS)
-    sheet = Image.new("RGB", (_SHEET_COLUMNS * width + _MARGIN, rows * height + _MARGIN), "white")
-    font = _font()
-    for place, clip in enumerate(chosen):
-        strip = Image.new("RGB", (width - _MARGIN, height - _MARGIN), "white")
-        label = f"{clip.verb} {clip.noun}" if clip.verb else "unlabelled"
-        caption = f"{label}  |  {clip.id}  |  {clip.start:.1f} to {clip.stop:.1f} s"
-        ImageDraw.Draw(strip).text((0, 2), caption[:200], "black", font)
-        frames = clip.frames(np.linspace(0, clip.num_frames - 1, _FRAMES_A_CLIP).round())
-        for column, frame in enumerate(frames):
-            strip.paste(ImageOps.pad(Image.fromarray(frame), _THUMBNAIL), (column * _THUMBNAIL[0], _CAPTION))
-        row, column = divmod(place, _SHEET_COLUMNS)
-        sheet.paste(strip, (_MARGIN + column * width, _MARGIN + row * height))
-    return sheet
-
-
-def _font() -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
-    """Pillow's own font lacks most accents, so a system font is preferred."""
-    for name in ("DejaVuSans.ttf", "Arial.ttf"):
-        try:
-            return ImageFont.truetype(name, 14)
-        except OSError:
-            continue
-    return ImageFont.load_default(14)
-
-
-def verify(dataset: Dataset) -> int:
-    """Reads and decodes every record, and returns how many. Raises an error that names all bad shards."""
-    shards = [
-        (records, numbers) for records in dataset.records.values() for numbers in records.shard_ranges()
-    ]
-    total = sum(len(numbers) for _, numbers in shards)
-    with console.progress("Verifying", total, "records") as bar, ThreadPoolExecutor(usable_cores()) as pool:
-        faults = list(pool.map(_first_fault, *zip(*shards, strict=True), itertools.repeat(bar)))
-    if named := [f"\n  {fault}" for fault in faults if fault]:
-        raise UserError(f"delete these damaged shards, and run `egoaco prepare` again:{''.join(named)}")
-    return total
-
-
-def _first_fault(records: Records, numbers: range, bar: tqdm) -> str | None:
-    for number in numbers:
-        try:
-            records.decode(number, "GRAY")
-        except READ_ERRORS as error:
-            return f"{records.path_of(number)}, record {number - numbers.start}: {error}"
-        bar.update()
-    return None
+        yield f"  {len(counts):,} {task}s, {rare:,} with under {_RARE} clips: {commonest}"

@@ -96,8 +96,8 @@ def test_the_fingerprint_ignores_location(dataset, copy):
 
 def test_a_newer_format_is_refused(copy):
     manifest = json.loads((copy / "dataset.json").read_text())
-    (copy / "dataset.json").write_text(json.dumps(manifest | {"format_version": 2}))
-    with pytest.raises(UserError, match=r"format 2.*upgrade"):
+    (copy / "dataset.json").write_text(json.dumps(manifest | {"format_version": 3}))
+    with pytest.raises(UserError, match=r"format 3.*upgrade"):
         open_dataset(copy)
 
 

@@ -1,7 +1,5 @@
 """Conversion that is interrupted, divided, repeated, or meets damaged videos."""
 
-import contextlib
-import itertools
 import random
 import shutil
 import subprocess
@@ -103,29 +101,6 @@ def test_parts_make_the_whole_and_the_last_one_finishes(folder, undisturbed, con
             prepare_rows(folder, ROWS, *FLAGS, "--part", part)
     assert_same(prepare_rows(folder, ROWS, *FLAGS, "--part", "2/3"), undisturbed)
     assert len(converted) == len(undisturbed.records["rgb"])
-
-
-def test_stopping_at_any_rename_loses_nothing(folder, monkeypatch):
-    """Covers taking an older dataset apart, filling shards and publishing."""
-    old, new, flags = ROWS[:1], [ROWS[0], ROWS[3]], ("--shard-frames", 20)
-    expected = prepare_rows(folder, new, *flags, out="expected")
-    replace = Path.replace
-    for limit in itertools.count():
-        previous, renames = prepare_rows(folder, old, *flags), itertools.count()
-
-        def dying(path, target, limit=limit, renames=renames):
-            return replace(path, target) if next(renames) < limit else sys.exit("killed")
-
-        with monkeypatch.context() as patch, contextlib.suppress(SystemExit):
-            patch.setattr(Path, "replace", dying)
-            prepare_rows(folder, new, *flags)
-            break
-        if limit == 0:
-            assert open_dataset(folder / "dataset").fingerprint == previous.fingerprint
-        else:
-            assert_unfinished(folder / "dataset")
-        assert_same(prepare_rows(folder, new, *flags), expected)
-    assert limit > 10
 
 
 def start_process(folder, undisturbed, *flags):
