@@ -12,8 +12,6 @@ from egoaco_jax.models.settings import Formulation
 from egoaco_jax.ops import conv
 
 MEAN_SUFFIX = "_feature_mean"
-# The collections through which `recurrence` reads a convolution's input and differentiates its output.
-INPUTS, OFFSETS = "conv_inputs", "conv_offsets"
 
 
 def linear_init(fan_in_axis: int = -2) -> Initializer:
@@ -43,9 +41,6 @@ class Conv(nn.Module):
         kernel = self.param("kernel", self.kernel_init, (*self.window, x.shape[-1], self.features))
         images = x.reshape(-1, *x.shape[-len(self.window) - 1 :])
         y = self.form(images, kernel).reshape(*x.shape[:-1], -1).astype(kernel.dtype)
-        if self.has_variable(OFFSETS, "y"):
-            self.put_variable(INPUTS, "x", x)
-            y += self.get_variable(OFFSETS, "y")
         return y + self.param("bias", nn.initializers.zeros, (self.features,)) if self.use_bias else y
 
 

@@ -4,7 +4,7 @@ The attention (Eq. 24–26) never reads the memory, so it runs first for all fra
 convolution of y is one batched call. Only the memory (Eq. 27–30) is left in the costly scan.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import flax.linen as nn
 import jax.numpy as jnp
@@ -12,9 +12,9 @@ from flax.linen import sigmoid, tanh
 from jax import Array
 from jax.typing import DTypeLike
 
+from egoaco_jax.models import gate_tangents
 from egoaco_jax.models.cap import CAP, Dictionary, Pooled, attend, spatial_softmax
 from egoaco_jax.models.layers import KAIMING, Conv, centred, gate_init, linear_init
-from egoaco_jax.models.recurrence import over_time
 from egoaco_jax.models.settings import HeadSettings
 from egoaco_jax.ops import conv_by_patches
 
@@ -22,6 +22,12 @@ from egoaco_jax.ops import conv_by_patches
 class State(NamedTuple):
     c: Array  # the memory [B, H, W, planes]
     h: Array  # the output o ⊙ tanh(c)
+
+
+def _empty(inputs: Array, planes: int) -> State:
+    """The state before the first of inputs [B, T, H, W, ...], in their dtype and on their devices."""
+    zeros = jnp.zeros_like(inputs, shape=(len(inputs), *inputs.shape[2:4], planes))
+    return State(zeros, zeros)
 
 
 class ResidualCell(nn.Module):
@@ -49,12 +55,17 @@ class LSTACell(nn.Module):
         planes = self.settings.memory_planes
         init = gate_init(planes, planes, self.settings.form.kaiming_init)
 
-        from_h = Conv(4 * planes, init, use_bias=False, name="from_h")(state.h.astype(self.dtype))
+        def convolved(name: str, x: Array, gates: int, use_bias: bool) -> Array:
+            x = x.astype(self.dtype)
+            self.sow("intermediates", f"{name}_input", x)  # for `gate_tangents`
+            return Conv(gates * planes, init, use_bias=use_bias, name=name)(x)
+
+        from_h = convolved("from_h", state.h, gates=4, use_bias=False)
         i, f, candidate, o = jnp.split(from_y + from_h, 4, axis=-1)  # Eq. 27
         c = sigmoid(f) * state.c + sigmoid(i) * tanh(candidate)  # Eq. 28
         if self.settings.output_gating:
             attended = self._memory_attention(c, mean_y) * c
-            o += Conv(planes, init, name="from_memory")(attended.astype(self.dtype))  # Eq. 30
+            o += convolved("from_memory", attended, gates=1, use_bias=True)  # Eq. 30
         h = sigmoid(o) * tanh(c)
         return State(c, h), h.mean((1, 2))
 
@@ -76,6 +87,18 @@ class LSTACell(nn.Module):
         return jnp.take(a_mem.T, scores.argmax(-1), 0)[:, None, None]
 
 
+def over_time(cell: type[nn.Module]) -> Any:
+    """The cell for inputs and outputs [B, T, ...], with the same weights at every step."""
+    return nn.scan(
+        cell,
+        variable_broadcast="params",
+        variable_axes={"intermediates": 1},
+        split_rngs={"params": False},
+        in_axes=1,
+        out_axes=1,
+    )
+
+
 class LSTA(nn.Module):
     """Encodes features x [B, T, H, W, K] as the action descriptor [B, M], and each step's mean output.
 
@@ -92,26 +115,22 @@ class LSTA(nn.Module):
         self, x: Array, dictionary: Dictionary | None = None, gate_bias: Array | float = 0.0
     ) -> tuple[Pooled, Array]:
         settings, form, planes = self.settings, self.settings.form, self.settings.memory_planes
-        batch, _, height, width, channels = x.shape
-
-        def zeros(planes: int) -> State:
-            return State(*jnp.zeros((2, batch, height, width, planes)))
-
         y, attention, entry = centred(self, x, self.branch, form), None, None
         if settings.recurrent_attention:
             entries = settings.entries(self.dictionary_size)
             cap = CAP(entries, normalised=form.normalised_attention, name="cap")
-            residual = ResidualCell(form.kaiming_init, name="residual")
+            residual = over_time(ResidualCell)(form.kaiming_init, name="residual")
             nu, entry = cap.activation_map(x, dictionary)  # Eq. 24
-            _, r = over_time(residual, zeros(1), nu[..., None])  # Eq. 25
+            _, r = residual(_empty(nu, 1), nu[..., None])  # Eq. 25
             attention = spatial_softmax(nu + r[..., 0])
             y = attend(y, attention, form.normalised_attention)  # Eq. 26
 
         gates = 3 if settings.output_gating else 4  # Eq. 30's output gate does not read y
-        init = gate_init(channels, planes, form.kaiming_init)
+        init = gate_init(x.shape[-1], planes, form.kaiming_init)
         from_y = Conv(gates * planes, init, name="from_y")(y.astype(x.dtype))
         from_y = jnp.pad(from_y, [(0, 0)] * 4 + [(0, (4 - gates) * planes)]) + gate_bias
-        cell = LSTACell(settings, x.dtype, name="cell")
-        last, outputs = over_time(cell, zeros(planes), from_y, y.mean((2, 3), dtype=from_y.dtype))
+        cell = over_time(LSTACell)(settings, x.dtype, name="cell")
+        mean_y = y.mean((2, 3), dtype=from_y.dtype)
+        last, outputs = gate_tangents.call(cell, _empty(from_y, planes), from_y, mean_y)  # Eq. 27–30
         pool = jnp.sum if form.sums_descriptors else jnp.mean
         return Pooled(pool(last.c, axis=(1, 2)), attention, entry), outputs  # Eq. 18

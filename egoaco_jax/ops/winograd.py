@@ -8,6 +8,7 @@ import functools
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
@@ -40,6 +41,7 @@ class _Axis(NamedTuple):
 
 
 _Tiling = tuple[_Axis, _Axis]  # down and across
+_Shaped = Array | jax.ShapeDtypeStruct
 
 
 @functools.cache
@@ -53,19 +55,19 @@ def _axis(side: int) -> _Axis:
     return _Axis(side, *(matrix.round(12) for matrix in matrices))  # so that zeros are exact
 
 
-def _cost(x: Array, tile: tuple[int, int]) -> int:
+def _cost(x: _Shaped, tile: tuple[int, int]) -> int:
     """In products of a vector and a matrix [I, O]."""
     count, height, width, _ = x.shape
     tiles = count * -(-height // tile[0]) * -(-width // tile[1])
     return (tile[0] + 2) * (tile[1] + 2) * (tiles + _KERNEL_COST)
 
 
-def _best_tile(x: Array, kernel: Array) -> tuple[int, int]:
+def _best_tile(x: _Shaped, kernel: _Shaped) -> tuple[int, int]:
     tiles = _TILES if min(kernel.shape[2:]) >= _CHANNELS_FOR_LARGER_TILES else _TILES[:1]
     return min(tiles, key=functools.partial(_cost, x))
 
 
-def pays(x: Array, kernel: Array) -> bool:
+def pays(x: _Shaped, kernel: _Shaped) -> bool:
     """Whether the products outweigh the transforms, for x [N, H, W, I] and a size-keeping convolution."""
     if kernel.shape[:2] != (3, 3) or x.dtype != jnp.float32 or min(kernel.shape[2:]) < 64:
         return False
@@ -88,8 +90,8 @@ def conv(x: Array, kernel: Array, transposed: bool = False) -> Array:
     return lax.scan(of, None, groups, unroll=len(groups) <= _MOST_UNROLLED)[1].reshape(*x.shape[:3], -1)
 
 
-def gradients(x: Array, kernel: Array, cotangent: Array) -> tuple[Array, Array]:
-    """With respect to x and to the kernel."""
+def kernel_gradient(x: Array, cotangent: Array) -> Array:
+    kernel = jax.ShapeDtypeStruct((3, 3, x.shape[-1], cotangent.shape[-1]), x.dtype)
     down, across = tiling = _tiling(x, kernel)
     products = jnp.einsum(
         "pti,pto->pio",
@@ -97,10 +99,10 @@ def gradients(x: Array, kernel: Array, cotangent: Array) -> tuple[Array, Array]:
         _to_tiles(cotangent, down.output.T, across.output.T, margin=0),
     )
     of_kernel = jnp.matmul(_kernel_transform(tiling).T, products.reshape(len(products), -1))
-    return conv(cotangent, kernel, transposed=True), of_kernel.reshape(kernel.shape)
+    return of_kernel.reshape(kernel.shape)
 
 
-def _tiling(x: Array, kernel: Array) -> _Tiling:
+def _tiling(x: _Shaped, kernel: _Shaped) -> _Tiling:
     down, across = _best_tile(x, kernel)
     return _axis(down), _axis(across)
 

@@ -8,6 +8,7 @@ from jax.extend import core
 from jax.interpreters.partial_eval import dce_jaxpr
 
 from egoaco_jax.description import Description
+from egoaco_jax.ops import bilinear
 from egoaco_jax.weights import nest
 
 
@@ -40,6 +41,7 @@ def _macs_of_equation(equation: Any) -> int:
         taps = kernel.size // kernel.shape[params["dimension_numbers"].rhs_spec[0]]
         # A strided convolution's gradient spreads its input over zeros, which cost nothing.
         return equation.outvars[0].aval.size * taps // math.prod(params["lhs_dilation"])
-    if name == "cond":  # a choice of platform, whose last branch is the plain form
-        return _macs(params["branches"][-1].jaxpr)
+    if equation.primitive is bilinear.primitive:
+        plain = jax.make_jaxpr(lambda a, b: bilinear.plain(a, b, **params))
+        return _macs(plain(*(operand.aval for operand in equation.invars)).jaxpr)
     return params.get("length", 1) * sum(map(_macs, core.jaxprs_in_params(params)))
