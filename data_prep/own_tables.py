@@ -1,5 +1,6 @@
 """Reads a user's own tables of segments."""
 
+import os
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -39,7 +40,7 @@ def read_segment_tables(
 ) -> Annotations:
     """`columns` maps our name for a column to its heading. A file that is named twice is read once."""
     headings = Headings(columns or {})
-    files = {path.resolve(): path for path in paths}.values()
+    files = {os.path.realpath(path): path for path in paths}.values()
     tables = [find_table(path, headings.lacks, encoding, sheet) for path in files]
     headings.require_chosen(tables)
     sources = [_read_source(table, headings) for table in tables]

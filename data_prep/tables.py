@@ -173,6 +173,8 @@ def _headed(
     name: str, separator: str, records: Callable[[], _Records], lacks: Callable[[list[str]], float]
 ) -> Table:
     top = [list(map(tidy, cells)) for cells, _ in itertools.islice(records(), _MAX_TITLE_ROWS)]
+    # A better header further down belongs to a second table, and the rows above it are no titles.
+    top = top[: next((place + 2 for place, cells in enumerate(top) if lacks(cells) < 1), None)]
     number, header = min(enumerate(top or [[]], 1), key=lambda found: (lacks(found[1]), not any(found[1])))
     return Table(name, separator, number, header or [""], records)
 

@@ -70,6 +70,7 @@ def labels(rows):
         ("pasted_draft", "(?s)row 4: the split '0.5338' looks like a confidence.*--annotations.*row 6"),
         (f"{PAIRS}\nv0,1,2,take,cup\nv1,1,2,take cup,0.5338\n", "row 3: '0.5338' looks like a confidence"),
         (f"{SINGLE},split\nv0,1,2,a,train\n{SINGLE},confidence\n", "row 3: this is a second header"),
+        (f"file,from,to,class\nv0,1,2,a\n{SINGLE}\nv1,1,2,a\n", "row 3: this is a second header"),
         ("split_typo", "row 3: the split 'trian' looks like a slip for 'train'"),
         *((f"{SINGLE},split\nv0,1,2,a,{slip}\n", "slip") for slip in ("tets", "tain", "valdation", "trainn")),
         ("repeated_rows", "(?s)row 3: .*in train by .*row 2.*row 4: .*another label.*row 5: repeats .*row 2"),
