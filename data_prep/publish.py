@@ -66,7 +66,6 @@ def publish(workspace: Workspace, manifest: Manifest, clip_index: dict[str, Any]
         (folder / CONTACT_SHEET).unlink(missing_ok=True)
     workspace.write(folder / MANIFEST, sealed(manifest))
     settle(workspace)
-    sweep(workspace)
 
 
 def settle(workspace: Workspace) -> None:
@@ -86,6 +85,9 @@ def settle(workspace: Workspace) -> None:
         staged.unlink(missing_ok=True)
     _name_shards(workspace, manifest)
     reclaim(folder)
+    is_archived = read_or_empty(archive_path(folder, manifest["fingerprint"])).startswith(sealed(manifest))
+    if not is_archived:  # Only once, since any later work in the folder is its successor's.
+        sweep(workspace)
     if _matches(folder / CLIP_INDEX, manifest, CLIP_INDEX):
         _archive(workspace, manifest)
 

@@ -8,12 +8,14 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import cv2
 import numpy as np
 import pytest
 from PIL import Image
 
 from egoaco_jax import UserError, open_dataset
 from egoaco_jax.data import records
+from egoaco_jax.data.dataset import Clip
 from tests.clocks import all_records, clock, prepare_rows, read_clocks, write_video
 
 ROWS = [
@@ -122,3 +124,16 @@ def test_inspect_reports_and_draws(copy, egoaco):
     assert "cup 67%, door 33%" in report and "Flow: dis, ±20 px" in report
     assert f"All {66 + 2 * (45 + 5 + 14)} records are sound" in report
     assert np.asarray(Image.open(copy / "contact-sheet.jpg")).std() > 50
+
+
+@pytest.mark.parametrize("size", [(32, 64), (16, 32), (48, 96)])
+def test_a_frame_of_another_size_than_its_clip_is_letterboxed(dataset, size):
+    tall = dataset["train"][1]
+    wide = Clip(dataset, tall.entry._replace(height=size[0], width=size[1]))
+    width = size[0] // 2
+    middle = slice((size[1] - width) // 2, (size[1] + width) // 2)
+    black, rest = (tall.frames([5]), wide.frames([5]), 0), (tall.flow([2], 1), wide.flow([2], 1), 128)
+    for original, boxed, border in (black, rest):
+        expected = np.full_like(boxed[0], border)
+        expected[:, middle] = cv2.resize(original[0], (width, size[0]), interpolation=cv2.INTER_AREA)
+        np.testing.assert_allclose(boxed[0], expected, atol=1)

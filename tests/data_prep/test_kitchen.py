@@ -3,8 +3,11 @@
 import collections
 
 import numpy as np
+import pytest
 
+from egoaco_jax import open_dataset
 from egoaco_jax.data_prep import kitchen
+from tests.data_prep.folders import everything
 
 
 def test_every_action_is_equally_common_and_held_out_clips_are_new():
@@ -26,3 +29,11 @@ def test_the_noun_is_one_of_three_things_and_lies_where_the_scene_says():
         frame, (x, y, _) = scene.frames[5].astype(int), scene.active[5]
         assert np.abs(frame[round(y) + 3, round(x)] - colours[scene.noun]).max() < 5
         assert sum((np.abs(frame - colour).max(-1) < 5).sum() > 50 for colour in colours.values()) == 3
+
+
+@pytest.mark.slow
+def test_another_number_of_clips_replaces_the_dataset_under_its_reader(tmp_path):
+    reader = open_dataset(kitchen.prepared(tmp_path, 17))
+    expected = everything(reader)
+    assert len(open_dataset(kitchen.prepared(tmp_path, 2))["train"]) == 2
+    assert everything(reader) == expected

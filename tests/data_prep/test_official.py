@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 from egoaco_jax import open_dataset
+from egoaco_jax.data.index import official_footage
 from egoaco_jax.data_prep.egtea import read_egtea_tables
 from egoaco_jax.data_prep.epic import read_epic_tables
 from egoaco_jax.data_prep.official import Request
@@ -218,3 +219,10 @@ def test_partial_official_flow_is_not_mixed_with_computed_flow(tmp_path, tree):
     next(root.rglob("flow_frames/P02_101.tar")).unlink()
     with pytest.raises(SystemExit, match=r"(?s)--compute-flow.*P02_101"):
         prepare_epic(tmp_path, "--frames", root, "--flow")
+
+
+def test_footage_goes_by_the_public_id(tmp_path, tree):
+    routes = [prepare_epic(tmp_path, f"--{route}", tree, out=route) for route in ("videos", "frames")]
+    by_videos, by_frames = ({clip.video: clip.footage for clip in route.clips()} for route in routes)
+    assert by_videos == by_frames == {video: official_footage("epic55", video) for video in VIDEOS}
+    assert len(set(by_videos.values())) == 2

@@ -1,0 +1,85 @@
+"""A dataset that release d3f67cf prepared from tests/faults/seven_videos.csv, with the options below."""
+
+import hashlib
+import os
+import pickle
+import shutil
+import tarfile
+from pathlib import Path
+
+import pytest
+
+from egoaco_jax import open_dataset
+from tests.data_prep.folders import (
+    FAULTS,
+    assert_tfds_agrees,
+    everything,
+    rows_of,
+    shard_files,
+    small,
+    videos_in,
+)
+
+# As that release reported them.
+FINGERPRINT, RECORDS, HELD_OUT = "765721c42ce6f96f754713c5", "29ee03ac25a79c85", {"v4.mp4"}
+SEVEN = rows_of("seven_videos")
+
+
+@pytest.fixture
+def out(tmp_path):
+    with tarfile.open(Path(__file__).with_name("format_1_dataset.tar.gz")) as archive:
+        archive.extractall(tmp_path, filter="data")
+    return tmp_path / "dataset"
+
+
+@pytest.fixture
+def options(tmp_path):
+    videos = shutil.copytree(FAULTS / "videos", tmp_path / "videos")
+    for video in videos.iterdir():
+        os.utime(video, (1_700_000_000, 1_700_000_000))
+    return {"videos": videos, "flow": True}
+
+
+def test_it_opens_as_it_did_and_nothing_is_written(out):
+    before = {path: path.stat().st_mtime_ns for path in out.rglob("*")}
+    dataset = open_dataset(out, fingerprint=FINGERPRINT)
+    jpegs = everything(dataset)[1]
+    assert hashlib.sha256(b"".join(jpegs["rgb"] + jpegs["flow"])).hexdigest()[:16] == RECORDS
+    assert videos_in(out, "validation") == HELD_OUT
+    assert [clip.label for clip in dataset.clips()] == [tuple(row.split(",")[3:]) for row in SEVEN]
+    assert len({clip.footage for clip in dataset.clips()}) == 7
+    assert {path: path.stat().st_mtime_ns for path in out.rglob("*")} == before
+
+
+def test_the_same_input_keeps_shards_split_and_fingerprint(out, options):
+    files, before = shard_files(out), open_dataset(out)
+    assert small(out, SEVEN, **options) == FINGERPRINT
+    assert shard_files(out) == files and videos_in(out, "validation") == HELD_OUT
+    after = open_dataset(out)
+    assert [after.former_footage[c.footage] for c in before.clips()] == [c.footage for c in after.clips()]
+    assert_tfds_agrees(out)
+
+
+@pytest.mark.parametrize("name", ["clips.json", "dataset.json"])
+def test_a_repair_keeps_the_split(out, options, name):
+    (out / name).write_bytes((out / name).read_bytes()[:100])
+    small(out, SEVEN, **options)
+    assert videos_in(out, "validation") == HELD_OUT
+
+
+@pytest.mark.parametrize("has_receipts", [True, False])
+def test_its_reader_outlives_the_upgrade(out, options, has_receipts):
+    if not has_receipts:
+        shutil.rmtree(out / ".egoaco-prepare")
+    reader = open_dataset(out)
+    expected = everything(reader)
+    small(out, [row.replace(",0,", ",1,") for row in SEVEN[3:]], **options)
+    assert everything(reader) == everything(pickle.loads(pickle.dumps(reader))) == expected
+
+
+def test_what_it_trained_on_is_never_held_out_even_if_renamed(out, options):
+    for number in range(3):
+        (options["videos"] / f"v{number}.mp4").rename(options["videos"] / f"w{number}.mp4")
+    rows = [*("w" + row[1:] for row in SEVEN[:9]), *(row for row in SEVEN[9:] if "v4" not in row)]
+    small(out, rows, **options, overwrite=True)
+    assert not videos_in(out, "validation")
