@@ -79,9 +79,9 @@ def settle(workspace: Workspace) -> None:
         return
     for name in _FILES:
         staged = staged_path(folder, name)
-        # An equal file stays, since readers may have locked it.
         if _matches(staged, manifest, name) and not _matches(folder / name, manifest, name):
-            staged.replace(folder / name)
+            # Readers may have locked this one, so it has to stay the same file.
+            (shutil.copyfile if name == TFDS_FEATURES else Path.replace)(staged, folder / name)
         staged.unlink(missing_ok=True)
     _name_shards(workspace, manifest)
     reclaim(folder)

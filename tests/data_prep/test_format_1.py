@@ -60,6 +60,13 @@ def test_the_same_input_keeps_shards_split_and_fingerprint(out, options):
     assert_tfds_agrees(out)
 
 
+def test_it_still_opens_by_its_fingerprint_after_a_relabelling(out, options):
+    files, expected = shard_files(out), everything(open_dataset(out))
+    assert small(out, [row.replace("cup", "mug") for row in SEVEN], **options) != FINGERPRINT
+    assert shard_files(out) == files and videos_in(out, "validation") == HELD_OUT
+    assert everything(open_dataset(out, fingerprint=FINGERPRINT)) == expected
+
+
 @pytest.mark.parametrize("name", ["clips.json", "dataset.json"])
 def test_a_repair_keeps_the_split(out, options, name):
     (out / name).write_bytes((out / name).read_bytes()[:100])
@@ -71,6 +78,7 @@ def test_a_repair_keeps_the_split(out, options, name):
 def test_its_reader_outlives_the_upgrade(out, options, has_receipts):
     if not has_receipts:
         shutil.rmtree(out / ".egoaco-prepare")
+    (out / "features.json").write_text((out / "features.json").read_text() + "\n")  # As by another TFDS.
     reader = open_dataset(out)
     expected = everything(reader)
     small(out, [row.replace(",0,", ",1,") for row in SEVEN[3:]], **options)
