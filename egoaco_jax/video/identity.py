@@ -53,7 +53,8 @@ def _contents(track: Track, last: float) -> Iterator[bytes]:
             with contextlib.suppress(av.FFmpegError):
                 track.seek(start - _REORDERING_SECONDS)
             packets = _readable(track)
-        window = _between(track, packets, start, start + step / 2)
+        packets, ahead = itertools.tee(_from(track, packets, start))  # Reading on must equal seeking.
+        window = _until(track, ahead, start + step / 2)
         # Containers round times differently, which may move a window by a frame but seldom its largest one.
         yield max((picture for _, picture in _take(window, bitstream, *_WINDOW)), key=len, default=b"")
         position = start + step / 2
@@ -64,9 +65,12 @@ def _readable(track: Track) -> Iterator[av.Packet]:
         yield from track.packets()
 
 
-def _between(track: Track, packets: Iterable[av.Packet], start: float, stop: float) -> Iterator[av.Packet]:
-    later = itertools.dropwhile(lambda packet: (track.time(packet) or 0) < start, packets)
-    return itertools.takewhile(lambda packet: (track.time(packet) or 0) < stop, later)
+def _from(track: Track, packets: Iterable[av.Packet], time: float) -> Iterator[av.Packet]:
+    return itertools.dropwhile(lambda packet: (track.time(packet) or 0) < time, packets)
+
+
+def _until(track: Track, packets: Iterable[av.Packet], time: float) -> Iterator[av.Packet]:
+    return itertools.takewhile(lambda packet: (track.time(packet) or 0) < time, packets)
 
 
 def _take(

@@ -88,7 +88,14 @@ class VideoInfo:
 
     def require_until(self, stop: float | None) -> None:
         """Refuses a file that was cut off before `stop`, where None is the end."""
-        if self.promised_end and (stop is None or stop > self.end):
+        if stop is not None and stop <= self.end:
+            return
+        if self.splices and self.splices.has_other_ending:
+            raise VideoError(
+                f"{self.path} goes on after {self.end:.1f} s with another kind of recording: "
+                "use the files that were joined to make it"
+            )
+        if self.promised_end:
             raise VideoError(
                 f"{self.path} stops after {self.end:.1f} s of {self.promised_end:.1f} s: "
                 "it is an incomplete download or copy"
@@ -181,7 +188,7 @@ def _find_end(track: Track, rate: float, is_from_start: bool) -> _Ends | None:
 def _orientation(frame: av.VideoFrame) -> tuple[bool, tuple[int, ...]]:
     """The display matrix moves pixel (x, y) to (ax + cy, bx + dy), which covers turns and mirrors."""
     matrix = frame.side_data.get("DISPLAYMATRIX")
-    a, b, _, c, d = (1, 0, 0, 0, 1) if matrix is None else np.frombuffer(matrix, np.int32)[:5].tolist()
+    a, b, _, c, d = (1, 0, 0, 0, 1) if matrix is None else np.frombuffer(bytes(matrix), np.int32)[:5].tolist()
     transposed = abs(b) > abs(a)
     signs = (b, c) if transposed else (d, a)
     return transposed, tuple(axis for axis, sign in enumerate(signs) if sign < 0)

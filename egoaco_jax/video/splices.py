@@ -26,6 +26,7 @@ _TICKS = 90_000  # A second, in both formats.
 _JUMP_FORWARD, _JUMP_BACK = 10 * _TICKS, _TICKS // 10
 _HOLE = _TICKS // 2
 _BLANK = bytes(512)
+_VIDEO_PACKET = b"\0\0\1\xe0"
 
 
 @dataclasses.dataclass
@@ -60,6 +61,7 @@ class Splices:
         self._runs = [_Run(0)]
         self.key_times, self.key_positions = array("q"), array("q")
         self.headers: set[bytes] = set()
+        self.has_other_ending = False  # A recording follows that FFmpeg takes for another channel.
         gaps = self._scan(path, round(_TICKS / rate))
         for before, run in zip(self._runs, self._runs[1:], strict=False):
             jump = int(run.first - before.end) - before.untimed if run.step is None else run.step
@@ -88,6 +90,7 @@ class Splices:
         container, stream = open_video(path)
         bitstream, gaps = Bitstream(stream), []
         position, due, sound = 0, None, 0
+        is_transport = container.format.name == "mpegts"
         # The demuxer flags lost packets a little before the place.
         flags: collections.deque[bool] = collections.deque(maxlen=3)
         with container, contextlib.suppress(av.FFmpegError):
@@ -117,6 +120,7 @@ class Splices:
                     if position > previous:
                         self.key_times.append(pts)
                         self.key_positions.append(position)
+        self.has_other_ending = is_transport and _has_video_after(path, position)
         return gaps
 
     def _note_jump(self, position: int, pts: int, step: int, is_keyframe: bool, sound: int) -> None:
@@ -137,5 +141,14 @@ def is_misguessed(packet: av.Packet) -> bool:
 
 
 def _is_blank(path: Path, position: int) -> bool:
+    return _read(path, position, len(_BLANK)) == _BLANK
+
+
+def _has_video_after(path: Path, position: int) -> bool:
+    size = path.stat().st_size
+    return position < 0.95 * size and _VIDEO_PACKET in _read(path, (position + size) // 2, 1 << 20)
+
+
+def _read(path: Path, position: int, count: int) -> bytes:
     with path.open("rb") as file:
-        return os.pread(file.fileno(), len(_BLANK), position) == _BLANK
+        return os.pread(file.fileno(), count, position)

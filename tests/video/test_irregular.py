@@ -1,5 +1,6 @@
 """Videos whose clock jumps, whose picture turns, or that have a bad frame."""
 
+import re
 import struct
 from fractions import Fraction
 
@@ -95,6 +96,30 @@ def test_joined_recordings_play_one_after_another(tmp_path, name):
     assert shown(straight) == list(range(150))
     assert_seeking_agrees(path, straight)
     assert shown(assert_prepared_agrees(path, (4.6, 5)).frames()) == list(range(115, 125))
+
+
+@pytest.mark.parametrize("other", [{}, {"mpegts_pmt_start_pid": "900", "mpegts_service_id": "7"}])
+def test_a_joined_recording_that_cannot_be_followed_is_not_left_out_silently(tmp_path, other):
+    path = tmp_path / "a.ts"
+    path.write_bytes(part(path, 0, 30) + part(path, 30, 30, container={"mpegts_start_pid": "700", **other}))
+    assert shown(VideoClip(path, SMALL, 0, 1).frames()) == list(range(25))
+    with pytest.raises(UserError, match="another kind of recording"):
+        VideoClip(path, SMALL)
+
+
+@pytest.mark.parametrize("moved", [range(17, 60), range(17, 18)], ids=["jump", "glitch"])
+@pytest.mark.parametrize("seconds", [-20, 20])
+def test_the_clock_may_jump_between_key_frames(tmp_path, moved, seconds):
+    content = bytearray(part(tmp_path / "a.ts", 0, 60, 30, options=B_FRAMES))
+    for index, header in enumerate(re.finditer(b"\0\0\1\xe0", bytes(content))):
+        # Bits 15 to 29 of each stamp (ITU-T H.222.0, 2.4.3.6), which no muxer would let go back.
+        for place in (10, 15)[: (content[header.start() + 7] >> 6) - 1] if index in moved else ():
+            (middle,) = struct.unpack_from(">H", content, header.start() + place)
+            struct.pack_into(">H", content, header.start() + place, middle + 2 * (seconds * 90_000 >> 15))
+    (tmp_path / "a.ts").write_bytes(content)
+    straight = VideoClip(tmp_path / "a.ts", SMALL).frames()
+    assert shown(straight) == list(range(60))
+    assert_seeking_agrees(tmp_path / "a.ts", straight)
 
 
 def test_the_33_bit_clock_may_wrap(tmp_path):
