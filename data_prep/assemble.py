@@ -2,13 +2,12 @@
 
 from typing import Any
 
-from egoaco_jax.data.index import FORMAT_VERSION, STREAMS, ClipEntry, Manifest, shards_of
+from egoaco_jax.data.index import FORMAT_1_COLUMNS, FORMAT_VERSION, STREAMS, ClipEntry, Manifest, shards_of
+from egoaco_jax.vocabulary import names_in
 
 from .plan import DIGEST_VERSION, StoredVideo, digest
 from .segments import Annotations, Segment
 from .workspace import Receipt, content_of
-
-_FIRST_COLUMNS = ClipEntry._fields.index("action")
 
 
 def build_clip_index(
@@ -25,6 +24,7 @@ def build_clip_index(
         video = videos[segment.video]
         span = video.footage.span(segment)
         fields = video.fields_of(span) if video.has_flow else range(0)
+        names = names_in(segment.label) if segment.label else {}
         for split in segment.splits:
             splits.setdefault(split, []).append(len(clips))
         clips.append(
@@ -33,7 +33,8 @@ def build_clip_index(
                 segment.video,
                 segment.participant,
                 *video.footage.times(segment),
-                *(segment.label if segment.label and len(segment.label) == 2 else (None, None)),
+                names.get("verb"),
+                names.get("noun"),
                 *video.footage.size_of(span),
                 first_tick=span.start,
                 num_frames=len(span),
@@ -42,7 +43,7 @@ def build_clip_index(
                 first_field=fields.start,
                 num_fields=len(fields),
                 flow_record=first_records["flow"].get(video.name, 0) + 2 * video.fields.rank(fields.start),
-                action=segment.label[0] if segment.label and len(segment.label) == 1 else None,
+                action=None if "verb" in names else names.get("action"),
                 footage=footage[video.name],
             )
         )
@@ -118,7 +119,7 @@ def _fingerprint(
     skipped: dict[str, str],
 ) -> str:
     """Runs resume by it, so the same data has the same one in every format. Later columns count if used."""
-    columns = _FIRST_COLUMNS + any(clip.action for clip in clip_index["clips"])
+    columns = FORMAT_1_COLUMNS + any(clip.action for clip in clip_index["clips"])
     index = clip_index | {
         "columns": clip_index["columns"][:columns],
         "clips": [clip[:columns] for clip in clip_index["clips"]],

@@ -24,7 +24,9 @@ class History:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         # An index without any manifest still says which videos trained.
-        lost = {"format_version": 1, "name": "", "fingerprint": ""} if (folder / CLIP_INDEX).exists() else {}
+        lost: Manifest = (
+            {"format_version": 1, "name": "", "fingerprint": ""} if (folder / CLIP_INDEX).exists() else {}
+        )
         self._manifest: Manifest = latest_manifest(folder) or next(iter(known_manifests(folder)), lost)
         index = self._read_index() if self._manifest else None
         self._clips = [ClipEntry(*row) for row in index["clips"]] if index else []

@@ -55,6 +55,9 @@ class ClipEntry(NamedTuple):
     footage: str = ""  # The same for every copy of the video, whatever its name.
 
 
+FORMAT_1_COLUMNS = ClipEntry._fields.index("action")
+
+
 def checksum(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()[:24]
 
@@ -136,7 +139,7 @@ def parse_index(content: bytes, manifest: Manifest, path: Path) -> dict[str, Any
         videos = {row[1] for row in index["clips"]}
         footage = {video: _format_1_footage(manifest, video) for video in videos}
         for row in index["clips"]:
-            row[:] = ClipEntry(*row)._replace(footage=footage[row[1]])
+            row[FORMAT_1_COLUMNS:] = None, footage[row[1]]
         return {"columns": ClipEntry._fields, "clips": index["clips"], "splits": index["splits"]}
     except (ValueError, LookupError, TypeError) as error:
         raise Damaged.at(path, error) from None
