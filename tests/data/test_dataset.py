@@ -84,6 +84,7 @@ def test_opening_imports_neither_jax_nor_tfds(dataset):
     assert "simplejpeg" in modules and not {"jax", "tensorflow_datasets"} & set(modules)
 
 
+@pytest.mark.slow
 def test_open_files_stay_bounded(tmp_path):
     write_video(tmp_path / "videos/a.mp4", seconds=5)
     (clip,) = prepare_rows(tmp_path, ["a.mp4,,,a,b,train"], "--shard-frames", 1)["train"]

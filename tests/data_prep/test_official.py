@@ -83,6 +83,7 @@ def test_egtea_clips_keep_each_split_files_order(tmp_path, shared_data):
         assert [(clip.id, vocabulary.encode(clip.verb, clip.noun)) for clip in split] == expected
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("edition", "layout"), [("epic55", "original"), ("epic100", "downloader")])
 def test_videos_and_frames_select_the_annotated_moments(tmp_path, shared_data, edition, layout):
     videos = miniatures.real_epic_rows(tmp_path / "annotations", edition, shared_data)
