@@ -7,7 +7,7 @@ import pytest
 
 from egoaco_jax import open_dataset
 from egoaco_jax.text import protect, unprotect
-from tests.clocks import prepare, prepare_rows, write_video
+from tests.clocks import clock, prepare, prepare_rows, write_video
 
 CLEAN = """video,start,stop,verb,noun,split
 a.mp4,0.1,0.5,take,crème fraîche,train
@@ -41,8 +41,9 @@ FORMS = {
 @pytest.fixture(scope="module")
 def videos(tmp_path_factory):
     folder = tmp_path_factory.mktemp("videos")
-    for name in ("a.mp4", "sub/é.mp4", "twin.mp4", "twin.mov", "c.mp4"):
-        write_video(folder / name, rate=10)
+    for number, name in enumerate(("a.mp4", "sub/é.mp4", "twin.mp4", "twin.mov", "c.mp4")):
+        # Each shows other times, since copies would count as one recording.
+        write_video(folder / name, rate=10, draw=lambda time, shift=10 * number: clock(time + shift))
     return folder
 
 
@@ -121,7 +122,7 @@ def test_validation_is_drawn_by_video(folder):
     dataset = prepare_rows(folder, rows, header="video,start,stop,verb,noun")
     train, validation = ({clip.video for clip in dataset[name]} for name in ("train", "validation"))
     assert (len(train), len(validation), train & validation) == (2, 1, set())
-    assert list(prepare_rows(folder, rows[:2], header="video,start,stop,verb,noun")) == ["train"]
+    assert list(prepare_rows(folder, rows[:2], header="video,start,stop,verb,noun", out="lone")) == ["train"]
 
 
 def test_protected_text_is_no_formula_and_comes_back(folder):
