@@ -40,7 +40,8 @@ def _jvp(scanned: nn.Module, primals: Any, tangents: Any) -> tuple[Any, Any]:
     d_params, d_state, d_gates, d_mean_y = tangents
     for name, _ in kernels:
         (x,) = sown["intermediates"][f"{name}_input"]
-        change = conv(lax.collapse(x, 0, 2), d_params[name, "kernel"]).reshape(*x.shape[:-1], -1)
+        change = conv(lax.collapse(x, 0, 2), d_params[name, "kernel"])
+        change = change.reshape(*x.shape[:-1], -1).astype(d_gates.dtype)
         # A convolution with fewer planes feeds the last gate, o.
         d_gates += jnp.pad(change, [(0, 0)] * 4 + [(d_gates.shape[-1] - change.shape[-1], 0)])
     return result, linear(d_params, d_state, d_gates, d_mean_y)

@@ -25,8 +25,9 @@ class State(NamedTuple):
 
 
 def _empty(inputs: Array, planes: int) -> State:
-    """The state before the first of inputs [B, T, H, W, ...], in their dtype and on their devices."""
-    zeros = jnp.zeros_like(inputs, shape=(len(inputs), *inputs.shape[2:4], planes))
+    """The state before the first of inputs [B, T, H, W, ...], on their devices and in float32 at least."""
+    dtype = jnp.promote_types(inputs.dtype, jnp.float32)
+    zeros = jnp.zeros_like(inputs, dtype, (len(inputs), *inputs.shape[2:4], planes))
     return State(zeros, zeros)
 
 

@@ -55,6 +55,7 @@ def plain(a: Array, b: Array, *, call: Call) -> Array:
     return call.by_transposing(f, a, b)
 
 
+@functools.partial(jax.jit, static_argnames="call")  # so that a repeated call is compiled once
 def _by_platform(a: Array, b: Array, *, call: Call) -> Array:
     on_cpu = functools.partial(_under_vmaps, call.function.on_cpu, call)
     return lax.platform_dependent(a, b, cpu=on_cpu, default=functools.partial(plain, call=call))
@@ -96,7 +97,7 @@ def _batch(operands: Sequence[Array], axes: Sequence[int | None], *, call: Call)
 
 
 primitive = Primitive("bilinear")
-primitive.def_impl(jax.jit(_by_platform, static_argnames="call"))
+primitive.def_impl(_by_platform)
 primitive.def_abstract_eval(_result_type)
 mlir.register_lowering(primitive, mlir.lower_fun(_by_platform, multiple_results=False))
 ad.defbilinear(primitive, functools.partial(_transpose, 0), functools.partial(_transpose, 1))

@@ -24,7 +24,7 @@ MODULES = {
     "CAP": (CAP(5), (X,)),
     "LSTACell": (LSTACell(SETTINGS, jnp.float64), STEP),
     "LSTA": (LSTA(SETTINGS, 5), (X,)),
-    "nn.remat(LSTA)": (nn.remat(LSTA)(HeadSettings("stable", 2, 3), 5), (X,)),
+    "nn.remat(LSTA)": (nn.remat(LSTA)(HeadSettings("stable", 2, 3, recurrent_attention=False)), (X,)),
     "EgoACO": (EgoACO(CLASSES, SETTINGS, 5), (X,)),
     "TwoStream": (TwoStream(CLASSES, SETTINGS, 5), ({"action": X, "flow": 1 - X},)),
     "backbone": (ENCODER, (255 * rng.random((1, 1, 40, 40, 3)),)),
@@ -87,7 +87,7 @@ def test_jvp_grad_checkpoint_and_vmap(name):
 
 @slow
 def test_second_derivatives():
-    f, point, direction = problem("LSTA")
+    f, point, direction = problem("nn.remat(LSTA)")
     expected = slope(jit(jax.grad(f)), point, direction)
     assert_close(jit(lambda at: jax.jvp(jax.grad(f), (at,), (direction,))[1])(point), expected)
     assert_close(jit(jax.grad(lambda at: jax.grad(f)(at) @ direction))(point), expected)
@@ -113,3 +113,16 @@ def test_gradients_through_vmap_and_shard_map_are_the_batchs():
         return ravel_pytree(jit(jax.grad(lambda variables: score(apply(variables, X))))(variables))[0]
 
     assert_close(gradient(clip_by_clip), gradient(module.apply))
+
+
+@slow
+@pytest.mark.parametrize(("of_weights", "of_features"), [("bfloat16", "float32"), ("float32", "bfloat16")])
+def test_the_memory_stays_in_float32(of_weights, of_features):
+    module, x = MODULES["LSTA"][0], X.astype(of_features)
+    variables = jax.tree.map(lambda w: w.astype(of_weights), weights_for(module, x))
+
+    def descriptor(variables):
+        return module.apply(variables, x)[0].descriptor
+
+    value, tangent = jax.eval_shape(lambda v: jax.jvp(descriptor, (v,), (v,)), variables)
+    assert value.dtype == tangent.dtype == jnp.float32
