@@ -23,7 +23,7 @@ def hit_rates(model: Model) -> tuple[float, float]:
     clips = egoaco_jax.open_dataset(model.description.config.data.dir)["test"]
     for clip, scene in zip(clips, kitchen.scenes("test", len(clips)), strict=True):
         attention = model.explain(clip).attention["object"]
-        top, left, side = views.test_crops[0].box(*clip.size)
+        top, left, side, _ = views.test_crops[0].box(*clip.size)
         x, y, radius = scene.active[sample_indices(clip.num_frames, views.frames, views.test_offsets[0])].T
         centres = (np.arange(attention.shape[-1]) + 0.5) * side / attention.shape[-1]
         reach = centres[0] + radius[:, None, None] / 2
@@ -39,8 +39,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("run")
     trained = egoaco_jax.load(parser.parse_args().run)
-    data = TrainingData(trained.description.config)
-    untrained = Model(data.description, data.with_feature_means(initial_weights(data.description)))
+    data = TrainingData(config := trained.description.config, egoaco_jax.open_dataset(config.data.dir))
+    untrained = Model(data.description, data.with_feature_means(initial_weights(data.description)[0]))
     (after, chance), (before, _) = hit_rates(trained), hit_rates(untrained)
     print(f"chance {chance:.0%}, before training {before:.0%}, after training {after:.0%}")
 

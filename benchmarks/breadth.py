@@ -26,13 +26,14 @@ from benchmarks.commands import overrides
 from benchmarks.report import table
 from benchmarks.workload import Workload
 from egoaco_jax import devices
-from egoaco_jax.commands.plan import describe_without_data
 from egoaco_jax.config import load_config
 from egoaco_jax.data_prep import kitchen
 from egoaco_jax.description import Description
 from egoaco_jax.evaluation.scoring import Scorer
+from egoaco_jax.process import tune_process
 from egoaco_jax.store.checkpoints import Checkpoint
 from egoaco_jax.training.cost import count_macs, view_macs
+from egoaco_jax.training.planning import describe_without_data
 from egoaco_jax.training.stages import plan_stages
 from egoaco_jax.training.state import LiveState
 from egoaco_jax.training.step import make_step, trace_step
@@ -68,7 +69,7 @@ def _model(name: str, matrix_rate: float) -> list[str]:
     """Inference on one view of each clip, and a step of the last stage."""
     clips, frames, size = MODELS[name]
     settings = [f"batch_size={clips}", f"data.frames={frames}", f"data.size={size}"]
-    description, training_clips = describe_without_data(load_config(f"epic55/{name}", settings))
+    description = describe_without_data(load_config(f"epic55/{name}", settings))
     weights, mesh, rng = _random_weights(description), devices.data_mesh(), np.random.default_rng(0)
     inputs = {
         k: rng.integers(256, size=x.shape, dtype=x.dtype)
@@ -76,17 +77,19 @@ def _model(name: str, matrix_rate: float) -> list[str]:
     }
 
     views = devices.shard({stream: x[:, None] for stream, x in inputs.items()}, mesh)
-    infer = functools.partial(Scorer(description).logits, devices.replicate(weights, mesh), views)
+    infer = functools.partial(
+        Scorer(description, description.build_model()).logits, devices.replicate(weights, mesh), views
+    )
     inference = _timed(infer, 2 * clips * view_macs(description), matrix_rate)
 
-    plan = plan_stages(description.config, weights, training_clips)[-1]
+    plan = plan_stages(description, weights)[-1]
     state = LiveState(Checkpoint(0, weights, {}), plan, mesh, make_step(description, plan, mesh))
     batch = {
         "inputs": inputs,
         "labels": np.zeros((clips, 3), np.int32),
         "positions": np.zeros(clips, np.uint32),
     }
-    flops = 2 * count_macs(trace_step(description, plan, mesh, shares_conv5=False))
+    flops = 2 * count_macs(trace_step(description, plan, mesh))
     training = _timed(functools.partial(state.advance, devices.shard(batch, mesh)), flops, matrix_rate)
     return [f"`{name}`", f"{clips}×{frames}×{size}²", *inference, *training]
 
@@ -125,7 +128,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=[*MODELS, "commands"], default=[*MODELS, "commands"])
     wanted = parser.parse_args().only
-    devices.reuse_freed_memory()
+    tune_process()
     if "commands" in wanted:  # first, while this process holds no device
         with tempfile.TemporaryDirectory(prefix="egoaco-benchmark-") as folder:
             rows = list(_commands(Path(folder)))

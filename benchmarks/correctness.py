@@ -16,7 +16,7 @@ from benchmarks.torch_tuned import TunedEgoACO, TunedHead
 from benchmarks.workload import Workload
 from egoaco_jax import models
 from egoaco_jax.store.authors import head_params
-from egoaco_jax.vocabulary import TASKS
+from egoaco_jax.vocabulary import PAIR_TASKS
 from egoaco_jax.weights import nest
 
 _REFERENCE = Path(__file__).parents[1] / "tests" / "reference" / "egoaco_head.npz"
@@ -24,7 +24,7 @@ _TOLERANCE = 1e-4
 
 
 def _logits(prediction: Any) -> np.ndarray:
-    parts = (getattr(prediction, task) for task in TASKS)
+    parts = (getattr(prediction, task) for task in PAIR_TASKS)
     return np.concatenate([part.cpu() if torch.is_tensor(part) else part for part in parts], -1)
 
 
@@ -37,7 +37,7 @@ def _on_the_reference(device: str) -> tuple[np.ndarray, dict[str, Any]]:
     head = Head(12, classes, memory=8, entries=10, memory_entries=6).to(device).eval()
     head.load_state_dict({key: torch.tensor(value) for key, value in state.items()}, strict=False)
     tensors = [torch.tensor(x, device=device).movedim(-1, 2) for x in features.values()]
-    return np.concatenate([stored[f"logits/{task}"] for task in TASKS], -1), {
+    return np.concatenate([stored[f"logits/{task}"] for task in PAIR_TASKS], -1), {
         "egoaco-jax's head against the authors' numbers": jax.jit(ours.apply)(
             {"params": head_params(state)}, features
         ),

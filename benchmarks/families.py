@@ -13,7 +13,7 @@ from benchmarks.commands import egoaco, overrides
 from egoaco_jax.data_prep import kitchen
 from egoaco_jax.evaluation.metrics import compute_metrics
 from egoaco_jax.evaluation.scores import Scores
-from egoaco_jax.vocabulary import TASKS
+from egoaco_jax.vocabulary import PAIR_TASKS
 
 SMALL = {
     "model.backbone": "resnet18",
@@ -62,7 +62,7 @@ def main() -> None:
     print("\n| Top-1 | Verb | Noun | Action |\n| --- | --- | --- | --- |")
     for name, file in (files | {"ensemble": out / "ensemble.npz"}).items():
         metrics = compute_metrics(Scores.load(file))
-        print(f"| {name} | " + " | ".join(f"{metrics[f'{task}_top1']:.0f}" for task in TASKS) + " |")
+        print(f"| {name} | " + " | ".join(f"{metrics[f'{task}_top1']:.0f}" for task in PAIR_TASKS) + " |")
 
 
 if __name__ == "__main__":

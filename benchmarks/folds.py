@@ -10,7 +10,7 @@ from pathlib import Path
 from benchmarks.commands import egoaco, overrides
 from egoaco_jax.evaluation.metrics import compute_metrics
 from egoaco_jax.evaluation.scores import Scores
-from egoaco_jax.vocabulary import TASKS
+from egoaco_jax.vocabulary import PAIR_TASKS
 
 FOLDS = 3
 MODELS: dict[str, dict[str, object]] = {
@@ -55,7 +55,9 @@ def main() -> None:
     for model, held_out in folds.items():
         counted = [(len(scores.ids), compute_metrics(scores)) for scores in held_out]
         clips = sum(count for count, _ in counted)
-        top1 = (sum(count * metrics[f"{task}_top1"] for count, metrics in counted) / clips for task in TASKS)
+        top1 = (
+            sum(count * metrics[f"{task}_top1"] for count, metrics in counted) / clips for task in PAIR_TASKS
+        )
         print(f"| {model} | {' | '.join(f'{value:.0f}' for value in top1)} |")
 
 

@@ -21,13 +21,14 @@ from egoaco_jax.config import default_config
 from egoaco_jax.data.pipeline import AugmentedFrames, TrainingBatches, prefetched
 from egoaco_jax.description import Description
 from egoaco_jax.evaluation.scoring import Scorer
+from egoaco_jax.process import tune_process
 from egoaco_jax.store import authors
 from egoaco_jax.store.checkpoints import Checkpoint
 from egoaco_jax.training.stages import plan_stages
 from egoaco_jax.training.state import LiveState
 from egoaco_jax.training.step import make_step
 from egoaco_jax.vocabulary import Vocabulary
-from egoaco_jax.weights import Weights, action_copy, conv5_copies_are_equal
+from egoaco_jax.weights import Weights
 
 _EPIC_55_TRAINING_CLIPS = 28_472
 
@@ -42,7 +43,9 @@ def describe(workload: Workload) -> Description:
     verbs, nouns, actions = CLASSES
     pairs = itertools.islice(itertools.product(range(verbs), range(nouns)), actions)
     names = (tuple(map(str, range(count))) for count in (verbs, nouns))
-    return Description(config, Vocabulary(next(names), next(names), tuple(pairs)))
+    return Description(
+        config, Vocabulary(next(names), next(names), tuple(pairs)), training_clips=_EPIC_55_TRAINING_CLIPS
+    )
 
 
 def load_weights(description: Description, folder: Path) -> Weights:
@@ -98,11 +101,11 @@ def matrix_product(workload: Workload) -> Callable[[], jax.Array]:
 
 class Ours:
     def __init__(self, workload: Workload, folder: Path) -> None:
-        devices.reuse_freed_memory()
+        tune_process()
         self.workload, self.folder = workload, folder
         self.description, self.mesh = describe(workload), devices.data_mesh()
         self.weights = load_weights(self.description, folder)
-        self.scorer = Scorer(self.description)
+        self.scorer = Scorer(self.description, self.description.build_model())
         self._scored_weights: Weights = {}
 
     def start(self, job: str) -> tuple[Callable[[Any], Any], Any]:
@@ -113,10 +116,11 @@ class Ours:
             return lambda views: self.scorer.logits(self._scored_weights, views), views
 
         self._scored_weights = {}
-        self.weights = {name: self.weights[action_copy(name)] for name in self.weights}
-        plan = plan_stages(self.description.config, self.weights, _EPIC_55_TRAINING_CLIPS)[STAGES[job] - 1]
-        shares_conv5 = plan.freezes_backbone and conv5_copies_are_equal(self.weights)
-        step = make_step(self.description, plan, self.mesh, shares_conv5)
+        model = self.description.build_model()
+        self.weights = {name: self.weights[model.twin(name)] for name in self.weights}
+        plan = plan_stages(self.description, self.weights)[STAGES[job] - 1]
+        model = model.sharing_branches(self.weights) if plan.freezes_backbone else model
+        step = make_step(self.description, plan, self.mesh, model)
         state = LiveState(Checkpoint(plan.steps.start, self.weights, {}), plan, self.mesh, step)
         batch = {
             "inputs": {"rgb": frames},

@@ -15,7 +15,7 @@ def get_config() -> ConfigDict:
     config.update(batch_size=16, cached_views=1)
     config.stages = (
         stage("head", ("head",), 12, 3e-3, optimizer="adam", weight_decay=0.0),
-        stage("conv5", ("head", "conv5_x*"), 0.15, 1e-3),
-        stage("conv4", ("head", "conv5_x*", "conv4_x"), 0.05, 1e-4),
+        stage("conv5", ("head", "@branches"), 0.15, 1e-3),
+        stage("conv4", ("head", "@branches", "@trunk_top"), 0.05, 1e-4),
     )
     return config

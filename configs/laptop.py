@@ -11,7 +11,7 @@ from egoaco_jax.config import load_config
 def get_config() -> ConfigDict:
     config = load_config("custom")
     config.model.memory_planes = 64
-    config.data.update(frames=8, train_scales=(1.0, 0.875), test_scale=1.0)
+    config.data.frames = 8
     config.update(batch_size=8, cached_views=12)
     config.stages = config.stages[:1]  # a hundred clips are too few to fine-tune the backbone on
     config.run.validate_every_epochs = 0.0

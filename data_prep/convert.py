@@ -11,7 +11,7 @@ from egoaco_jax import console
 from egoaco_jax.data.index import PUBLISHERS, latest_manifest, official_footage
 from egoaco_jax.data.versions import known_manifests
 from egoaco_jax.errors import UserError
-from egoaco_jax.video.probe import VideoError
+from egoaco_jax.video.container import VideoError
 
 from .assemble import build_clip_index, build_manifest, describe
 from .filling import announce, counted, fill, in_order

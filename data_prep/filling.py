@@ -13,7 +13,7 @@ from tqdm import tqdm
 
 from egoaco_jax import console
 from egoaco_jax.errors import UserError
-from egoaco_jax.video.probe import VideoError
+from egoaco_jax.video.container import VideoError
 
 from .plan import Piece, Shard
 from .workspace import Converted, Workspace, nearest_existing

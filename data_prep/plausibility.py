@@ -7,7 +7,8 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from egoaco_jax import console
 from egoaco_jax.errors import UserError
-from egoaco_jax.video.probe import VideoError, probe
+from egoaco_jax.video.container import VideoError
+from egoaco_jax.video.probe import probe
 
 from .footage import Footage
 from .segments import Segment, listing

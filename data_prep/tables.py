@@ -84,9 +84,11 @@ class Table(NamedTuple):
         return f"row {self.header_number} has: {headings or 'nothing'}"
 
 
-def read_table(path: Path, required: Collection[str], optional: Collection[str] = ()) -> Iterator[Row]:
+def read_table(
+    path: Path, required: Collection[str], optional: Collection[str] = (), encoding: str | None = None
+) -> Iterator[Row]:
     """The rows that are not empty, with the named columns. An absent optional column has no key."""
-    table = find_table(path, lambda cells: len(set(required) - set(_names(cells))))
+    table = find_table(path, lambda cells: len(set(required) - set(_names(cells))), encoding)
     header = _names(table.header)
     if missing := [name for name in required if name not in header]:
         raise UserError(

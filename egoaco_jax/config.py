@@ -7,6 +7,7 @@ import ast
 import dataclasses
 import difflib
 import importlib.resources
+import math
 import re
 import runpy
 from collections.abc import Iterable, Mapping
@@ -17,8 +18,9 @@ from ml_collections import ConfigDict
 
 from egoaco_jax.data.views import ViewSettings
 from egoaco_jax.errors import UserError
-from egoaco_jax.models.settings import HeadSettings
-from egoaco_jax.vocabulary import TASKS
+from egoaco_jax.models import FAMILIES, HeadSettings
+from egoaco_jax.plugins import load_installed_plugins
+from egoaco_jax.vocabulary import PAIR_TASKS
 
 _SHIPPED = Path(str(importlib.resources.files("egoaco_jax.configs")))
 _LISTS_OF_TEXT = ("trains", "losses", "init_from")
@@ -28,7 +30,9 @@ Settings = TypeVar("Settings")
 @dataclasses.dataclass(frozen=True)
 class Stage:
     name: str
-    trains: tuple[str, ...]  # a weight trains if one of these globs matches a run of its path's parts
+    # A weight trains if one of these globs matches a run of its path's parts. With any backbone, "@branches"
+    # is the stages that the branches copy, and "@trunk_top" the last one that they share.
+    trains: tuple[str, ...]
     epochs: float
     learning_rate: float
     optimizer: str = "sgd"  # or "adam"
@@ -37,8 +41,12 @@ class Stage:
     schedule: str = "cosine"  # or "step": × decay at each milestone; or "exponential": × decay each epoch
     milestones: tuple[float, ...] = ()
     decay: float = 0.1
-    losses: tuple[str, ...] = TASKS
+    losses: tuple[str, ...] = PAIR_TASKS
     model: Mapping[str, Any] = dataclasses.field(default_factory=dict)  # head settings for this stage alone
+
+    def tasks(self, available: tuple[str, ...]) -> tuple[str, ...]:
+        """The tasks that it trains. Single labels have just one, whatever `losses` says."""
+        return tuple(task for task in self.losses if task in available) or available
 
 
 def stage(name: str, trains: tuple[str, ...], epochs: float, learning_rate: float, **rest: Any) -> ConfigDict:
@@ -51,8 +59,8 @@ def default_config() -> ConfigDict:
     config.batch_size = 32  # over all devices and hosts
     config.stages = (
         stage("head", ("head",), 60, 1e-2),
-        stage("conv5", ("head", "conv5_x*"), 60, 1e-2),
-        stage("conv4", ("head", "conv5_x*", "conv4_x"), 30, 1e-4),
+        stage("conv5", ("head", "@branches"), 60, 1e-2),
+        stage("conv4", ("head", "@branches", "@trunk_top"), 30, 1e-4),
     )
     config.learning_rate_scale = 1.0  # multiplies every stage's rate
     config.warmup_epochs = 0.0  # at the start of every stage
@@ -61,12 +69,15 @@ def default_config() -> ConfigDict:
     config.cached_views = 0  # if set, frozen layers run once on this many augmented views of each clip
 
     config.model = ConfigDict(dataclasses.asdict(HeadSettings()))
-    config.model.family = "egoaco"  # or "lsta_gru", "tsn", "hf_tsn", "flow", "two_stream"
+    config.model.family = "egoaco"
     config.model.backbone = "resnet34"
     config.model.weights = "published"  # or a .safetensors or .pth file, or "random"
-    config.model.dictionary_size = 0  # C; the backbone's number of classes if 0
+    config.model.dictionary_size = 0  # C; if 0, the backbone's number of classes, or else 1,000
     config.model.mean = ()  # on the 0–255 scale, in the backbone's channel order; its own if empty
     config.model.std = ()
+    for family in FAMILIES:
+        if own := _own_settings(family):
+            config.model[family] = ConfigDict(own)
 
     views = dataclasses.asdict(ViewSettings())
     config.data = ConfigDict({key: views[key] for key in views.keys() - {"streams", "snippet"}})
@@ -90,6 +101,28 @@ def default_config() -> ConfigDict:
     return config.lock()
 
 
+def _own_settings(family: str) -> dict[str, Any]:
+    """The settings that a family adds, with their defaults. A config holds them as `model.FAMILY.…`."""
+    common = dataclasses.asdict(HeadSettings())
+    return {key: value for key, value in vars(FAMILIES[family].settings).items() if key not in common}
+
+
+def head_settings(config: ConfigDict, changes: Mapping[str, Any]) -> HeadSettings:
+    model, defaults = config.model, FAMILIES[config.model.family].settings
+    common = dataclasses.asdict(settings_from(model, HeadSettings))
+    own = dict(model.get(model.family, {})) if _own_settings(model.family) else {}
+    return dataclasses.replace(defaults, **common | own | dict(changes))
+
+
+def stage_steps(config: ConfigDict, clips: int) -> list[tuple[Stage, range]]:
+    """The stages that have any epochs, each with its steps, counted from the start of the run."""
+    stages: list[tuple[Stage, range]] = []
+    for each in (settings_from(section, Stage) for section in config.stages if section.epochs > 0):
+        first = stages[-1][1].stop if stages else 0
+        stages.append((each, range(first, first + math.ceil(each.epochs * clips / config.batch_size))))
+    return stages
+
+
 def settings_from(section: Mapping[str, Any], kind: type[Settings], **rest: Any) -> Settings:
     """The dataclass `kind`, filled from the keys of a config section that it has."""
     fields: dict[str, Any] = kind.__annotations__
@@ -107,10 +140,14 @@ def load_config(name: str | Path, overrides: Iterable[str] = ()) -> ConfigDict:
     file = Path(name) if Path(name).is_file() else _SHIPPED / f"{shipped_name}.py"
     if not file.is_file():
         raise UserError(f"no config {name}. The shipped ones are: {', '.join(shipped_configs())}")
+    load_installed_plugins()
     get_config = runpy.run_path(str(file)).get("get_config")
     if get_config is None:
         raise UserError(f"{file} is not a config: it does not define get_config()")
-    config = get_config()
+    return with_overrides(get_config(), overrides)
+
+
+def with_overrides(config: ConfigDict, overrides: Iterable[str]) -> ConfigDict:
     for override in overrides:
         _override(config, *override.partition("=")[::2])
     return config
@@ -157,7 +194,12 @@ def _parse(key: str, text: str, like: Any) -> Any:
 
 
 def config_to_json(config: ConfigDict) -> dict[str, Any]:
-    return config.to_dict() | {"stages": [stage.to_dict() for stage in config.stages]}
+    """Without other families' settings, which would tie a stored model to their plug-ins."""
+    stored = config.to_dict() | {"stages": [stage.to_dict() for stage in config.stages]}
+    others = {key for key, value in stored["model"].items() if isinstance(value, dict)} - {
+        config.model.family
+    }
+    return stored | {"model": {key: value for key, value in stored["model"].items() if key not in others}}
 
 
 def config_from_json(stored: Mapping[str, Any]) -> ConfigDict:
@@ -168,6 +210,7 @@ def config_from_json(stored: Mapping[str, Any]) -> ConfigDict:
             return {key: tuples(item) for key, item in value.items()}
         return tuple(map(tuples, value)) if isinstance(value, list | tuple) else value
 
+    FAMILIES[stored["model"]["family"]]  # its plug-in has to add its settings first
     values, config = tuples(stored), default_config()
     config.update(values | {"stages": tuple(stage(**settings) for settings in values["stages"])})
     return config

@@ -5,17 +5,15 @@ from collections.abc import Collection
 from ml_collections import ConfigDict
 
 from egoaco_jax.backbones import BACKBONES
-from egoaco_jax.description import STREAMS
+from egoaco_jax.config import head_settings
 from egoaco_jax.errors import UserError
+from egoaco_jax.models import FAMILIES
 from egoaco_jax.models.settings import FORMULATIONS
-from egoaco_jax.vocabulary import TASKS
+from egoaco_jax.vocabulary import PAIR_TASKS
 
 _DESCRIPTORS = ("object", "context", "none")
 _CHOICES: dict[str, Collection[str]] = {
-    "model.family": STREAMS,
-    "model.backbone": BACKBONES,
     "model.formulation": FORMULATIONS,
-    "model.pooling": ("cap", "attentional", "cam"),
     "model.object_descriptor": _DESCRIPTORS,
     "model.context_descriptor": _DESCRIPTORS,
     "run.dtype": ("auto", "float32", "bfloat16"),
@@ -44,6 +42,8 @@ _RANGES = {
 
 
 def check_config(config: ConfigDict) -> None:
+    family, backbone = FAMILIES[config.model.family], BACKBONES[config.model.backbone]
+    _check_choice("model.pooling", config.model.pooling, family.poolings)
     for key, choices in _CHOICES.items():
         _check_choice(key, config[key], choices)
     for key, limits in _RANGES.items():
@@ -55,13 +55,9 @@ def check_config(config: ConfigDict) -> None:
     for key in ("model.mean", "model.std"):
         _require(len(config[key]) in (0, 3), key, "needs three values, on the 0–255 scale")
     _require(all(config.model.std), "model.std", "must not be zero")
-    is_flat = BACKBONES[config.model.backbone].snippet == 1
-    _require(
-        is_flat or config.model.family in ("egoaco", "lsta_gru", "tsn"), "model.family", "needs a 2D backbone"
-    )
-    _require(
-        config.model.pooling != "cam" or config.model.family == "egoaco", "model.pooling", "cam is EgoACO's"
-    )
+    is_flat = backbone.snippet == 1
+    needs_flat = family.gate or "flow" in family.branches(head_settings(config, {}))
+    _require(is_flat or not needs_flat, "model.family", "needs a 2D backbone")
 
     _require(any(stage.epochs > 0 for stage in config.stages), "stages", "needs a stage with some epochs")
     for i, stage in enumerate(config.stages):
@@ -70,8 +66,10 @@ def check_config(config: ConfigDict) -> None:
         _check_range(f"stages.{i}.epochs", stage.epochs, 0, 1e6)
         _check_range(f"stages.{i}.learning_rate", stage.learning_rate, 0, 1e30)
         _require(bool(stage.losses and stage.trains), f"stages.{i}", "needs `losses` and `trains`")
+        unknown = ", ".join(set(stage.model) - vars(family.settings).keys())
+        _require(not unknown, f"stages.{i}.model", f"has {unknown}, which is no setting of the head")
         for loss in stage.losses:
-            _check_choice(f"stages.{i}.losses", loss, TASKS)
+            _check_choice(f"stages.{i}.losses", loss, PAIR_TASKS)
 
 
 def check_batch(config: ConfigDict, devices: int) -> None:

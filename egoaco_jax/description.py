@@ -3,34 +3,35 @@
 from __future__ import annotations
 
 import dataclasses
+import hashlib
+import json
 from collections.abc import Mapping
 from typing import Any
 
-import flax.linen as nn
 import jax
 import jax.numpy as jnp
 from ml_collections import ConfigDict
 
 from egoaco_jax import models
-from egoaco_jax.backbones import BACKBONES, Preprocessing
-from egoaco_jax.config import config_from_json, config_to_json, settings_from
+from egoaco_jax.backbones import BACKBONES, Backbone, Preprocessing
+from egoaco_jax.config import (
+    Stage,
+    config_from_json,
+    config_to_json,
+    head_settings,
+    settings_from,
+    stage_steps,
+)
+from egoaco_jax.data.dataset import Dataset
+from egoaco_jax.data.seen import SeenFootage
 from egoaco_jax.data.views import ViewSettings
-from egoaco_jax.errors import UserError
-from egoaco_jax.models.egoaco import pooled_branches
+from egoaco_jax.errors import NewerFormat
 from egoaco_jax.video.frames import FrameSettings
-from egoaco_jax.vocabulary import TASKS, Vocabulary
+from egoaco_jax.vocabulary import Vocabulary
 from egoaco_jax.weights import Weights, flatten
 
-FORMAT_VERSION = 1
-RUN_FILE = "run.json"  # where a run keeps its description
-STREAMS = {
-    "egoaco": ("rgb",),
-    "lsta_gru": ("rgb",),
-    "tsn": ("rgb",),
-    "hf_tsn": ("rgb",),
-    "flow": ("flow",),
-    "two_stream": ("rgb", "flow"),
-}
+FORMAT_VERSION = 2
+_ADDED_IN_VERSION_2 = {"training_clips": 0, "seen": SeenFootage().to_json(), "step": None, "is_best": False}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -38,60 +39,104 @@ class Description:
     config: ConfigDict
     vocabulary: Vocabulary
     frames: FrameSettings = dataclasses.field(default_factory=FrameSettings)  # how videos became frames
-    dataset_fingerprint: str = ""
+    dataset_fingerprint: str = ""  # empty for an imported model
     clip_seconds: float = 2.0  # the median training clip, which suits a timeline's window
+    training_clips: int = 0  # 0 if it is not known
+    seen: SeenFootage = dataclasses.field(default_factory=SeenFootage)
+    step: int | None = None  # how many the weights have taken, if there are weights and it is known
+    is_best: bool = False  # whether they were chosen for their score in validation
+
+    def __str__(self) -> str:
+        return f"{self.config.model.family} on {self.config.model.backbone}: {self.vocabulary}"
+
+    @property
+    def backbone(self) -> Backbone:
+        return BACKBONES[self.config.model.backbone]
 
     @property
     def views(self) -> ViewSettings:
-        model = self.config.model
-        snippet = BACKBONES[model.backbone].snippet
-        return settings_from(self.config.data, ViewSettings, streams=STREAMS[model.family], snippet=snippet)
+        streams = tuple(self._family.branches(head_settings(self.config, {})))
+        return settings_from(self.config.data, ViewSettings, streams=streams, snippet=self.backbone.snippet)
 
     @property
     def preprocessing(self) -> Preprocessing:
-        model = self.config.model
-        own = BACKBONES[model.backbone].preprocessing
+        model, own = self.config.model, self.backbone.preprocessing
         return Preprocessing(model.mean or own.mean, model.std or own.std, own.bgr)
 
-    def build_model(
-        self,
-        head_changes: Mapping[str, Any] | None = None,
-        shares_conv5: bool = False,
-        dtype: str | None = None,
-    ) -> models.Recognizer:
-        config, model = self.config, self.config.model
-        settings = settings_from(model, models.HeadSettings, **(head_changes or {}))
+    @property
+    def steps(self) -> int | None:
+        """Those of the whole recipe."""
+        return stage_steps(self.config, self.training_clips)[-1][1].stop or None
+
+    @property
+    def stage(self) -> Stage | None:
+        """The stage that took the weights' last step."""
+        stages = stage_steps(self.config, self.training_clips)
+        return next((stage for stage, steps in stages if (self.step or 0) - 1 in steps), None)
+
+    @property
+    def weights_in_words(self) -> str:
+        if not self.dataset_fingerprint:
+            return "imported"
+        if self.step is None:
+            return "exported by version 0.1, which did not record how far they were trained"
+        which = "the best in validation" if self.is_best else "the last"
+        if not self.stage:
+            return f"{which}, from step {self.step:,}"
+        unfinished = "" if self.is_best or self.step == self.steps else ": TRAINING IS UNFINISHED"
+        return f"{which}, from step {self.step:,} of {self.steps:,}, in stage {self.stage.name}{unfinished}"
+
+    @property
+    def identity(self) -> str:
+        """The same for all weights of a run, wherever it lies, and another if they would mean otherwise."""
+        stored = self.to_json()
+        meaning = stored["config"]["model"] | {"weights": ""}, vars(self.views), stored["vocabulary"]
+        text = json.dumps([*meaning, self.config.seed, self.dataset_fingerprint], sort_keys=True)
+        return hashlib.sha256(text.encode()).hexdigest()[:16]
+
+    def informed_by(self, dataset: Dataset) -> Description:
+        """With what `dataset` tells of the training, if it is the model's own. Format 1 recorded nothing."""
+        if dataset.fingerprint != self.dataset_fingerprint or self.config.data.train_split not in dataset:
+            return dataclasses.replace(self, seen=self.seen.renamed(dataset.former_footage))
+        own = SeenFootage.of(dataset, self.config.data.train_split)
+        clips = sum(bool(clip.label) for clip in dataset[self.config.data.train_split])
+        is_complete = self.seen.is_complete or (own.is_complete and not self.config.init_from)
+        seen = dataclasses.replace(self.seen | own, is_complete=is_complete)
+        return dataclasses.replace(self, training_clips=clips, seen=seen)
+
+    def knows_what_it_saw_of(self, dataset: Dataset) -> bool:
+        is_only_source = dataset.fingerprint == self.dataset_fingerprint and not self.config.init_from
+        return is_only_source or (self.seen.is_complete and dataset.knows_footage)
+
+    def build_model(self, stage: Stage | None = None, dtype: str | None = None) -> models.Recognizer:
+        """With the head settings of `stage`, which by default is the one that the weights come from."""
+        config, backbone, vocabulary, family = self.config, self.backbone, self.vocabulary, self._family
+        stage = stage or self.stage
+        settings = head_settings(config, stage.model if stage else {})
         dtype = dtype or config.run.dtype
         if dtype == "auto":
             dtype = "float32" if jax.default_backend() == "cpu" else "bfloat16"
-        shared = {"hf": model.family == "hf_tsn", "remat": config.run.remat, "dtype": jnp.dtype(dtype)}
-
-        rgb = flow = None
-        if "rgb" in STREAMS[model.family]:
-            others = pooled_branches(settings) if model.family == "egoaco" else ()
-            branches = ("action", *dict.fromkeys(others))
-            rgb = models.Encoder(
-                model.backbone, self.preprocessing, branches, shares_conv5=shares_conv5, **shared
-            )
-        if "flow" in STREAMS[model.family]:
-            # Centred so that a flip, 255 − u, negates it; scaled like the colours that the stem learned from.
-            grey = Preprocessing(mean=(127.5,), std=(sum(self.preprocessing.std) / 3,))
-            flow = models.Encoder(model.backbone, grey, ("flow",), **shared)
-        supervised = tuple(task for task in TASKS if any(task in stage.losses for stage in config.stages))
-        return models.Recognizer(self._head(settings), rgb, flow, self.vocabulary.pairs, supervised)
-
-    def _head(self, settings: models.HeadSettings) -> nn.Module:
-        family = self.config.model.family
-        dictionary_size = self.config.model.dictionary_size or BACKBONES[self.config.model.backbone].classes
-        classes = models.Classes(*(len(self.vocabulary.names(task)) for task in TASKS))
-        with_dictionary = {
-            "egoaco": models.EgoACO,
-            "lsta_gru": models.LSTAGRU,
-            "two_stream": models.TwoStream,
+        # Flow is centred so that a flip, 255 − u, negates it, and scaled like the colours that it replaces.
+        grey = Preprocessing(mean=(127.5,), std=(sum(self.preprocessing.std) / 3,))
+        preprocessing = {"rgb": self.preprocessing, "flow": grey}
+        shared = {"gate": family.gate, "remat": config.run.remat, "dtype": jnp.dtype(dtype)}
+        encoders = {
+            stream: models.Encoder(backbone, preprocessing[stream], branches, **shared)
+            for stream, branches in family.branches(head_settings(config, {})).items()
         }
-        if family in with_dictionary:
-            return with_dictionary[family](classes, settings, dictionary_size)
-        return (models.FlowStream if family == "flow" else models.TSN)(classes, settings)
+        classes = models.Classes(**{task: len(vocabulary.names(task)) for task in vocabulary.tasks})
+        head = family(
+            classes, settings, config.model.dictionary_size or backbone.classes or family.dictionary_size
+        )
+        trained = {t for each in config.stages for t in settings_from(each, Stage).tasks(vocabulary.tasks)}
+        supervised = tuple(task for task in vocabulary.tasks if task in trained)
+        return models.Recognizer(
+            head, encoders.get("rgb"), encoders.get("flow"), vocabulary.pairs, supervised
+        )
+
+    @property
+    def _family(self) -> type[models.Head]:
+        return models.FAMILIES[self.config.model.family]
 
     def abstract_inputs(self, *leading: int) -> dict[str, jax.ShapeDtypeStruct]:
         return {
@@ -100,30 +145,30 @@ class Description:
         }
 
     def abstract_weights(self) -> Weights:
-        """Every weight's shape and dtype, without computing any."""
-        return flatten(jax.eval_shape(self.build_model().init, jax.random.key(0), self.abstract_inputs(1)))
+        """Every weight's shape and dtype, without computing any. A stage's settings may leave some unused."""
+        model = dataclasses.replace(self, step=None).build_model()
+        return flatten(jax.eval_shape(model.init, jax.random.key(0), self.abstract_inputs(1)))
 
     def to_json(self) -> dict[str, Any]:
         config = config_to_json(self.config)
         # Written out, so that a stored model never depends on a backbone's defaults.
         config["model"] |= {"mean": self.preprocessing.mean, "std": self.preprocessing.std}
-        return {
-            "format_version": FORMAT_VERSION,
-            "config": config,
-            "frames": self.frames.to_json(),
-            "dataset_fingerprint": self.dataset_fingerprint,
-            "clip_seconds": self.clip_seconds,
-            "vocabulary": self.vocabulary.to_json(),
-        }
+        parts = {name: getattr(self, name).to_json() for name in ("frames", "vocabulary", "seen")}
+        return {"format_version": FORMAT_VERSION, **vars(self), "config": config, **parts}
 
     @classmethod
     def from_json(cls, stored: Mapping[str, Any]) -> Description:
-        if stored["format_version"] > FORMAT_VERSION:
-            raise UserError(f"this model has format version {stored['format_version']}: upgrade egoaco-jax")
+        NewerFormat.check("this model", stored["format_version"], FORMAT_VERSION)
+        if stored["format_version"] == 1:
+            stored = {**stored, **_ADDED_IN_VERSION_2}
         return cls(
             config_from_json(stored["config"]),
             Vocabulary.from_json(stored["vocabulary"]),
             FrameSettings.from_json(stored["frames"]),
-            stored["dataset_fingerprint"],
-            stored["clip_seconds"],
+            str(stored["dataset_fingerprint"]),
+            float(stored["clip_seconds"]),
+            int(stored["training_clips"]),
+            SeenFootage.from_json(stored["seen"]),
+            None if stored["step"] is None else int(stored["step"]),
+            bool(stored["is_best"]),
         )

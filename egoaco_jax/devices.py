@@ -1,11 +1,9 @@
 """Devices and hosts: joining a cluster, the data mesh, and moving arrays onto it."""
 
 import contextlib
-import ctypes
 import errno
 import importlib.util
 import os
-import platform
 import sys
 import traceback
 from collections.abc import Callable, Iterator
@@ -20,30 +18,9 @@ from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec
 from egoaco_jax.errors import UserError
 
 AXIS = "data"
-_CACHE_BYTES = 4 << 30
-_M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8  # from malloc.h
 # The CPU's default order prepares every kernel at once, which triples the memory and gains little time.
 _FRUGAL = {"xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED"}
 _QUICK = {"xla_cpu_opt_preset": "CPU_OPT_PRESET_FAST_COMPILE"}
-
-
-def use_compilation_cache() -> None:
-    """Keeps compiled programs between commands, unless the user has set a cache up already."""
-    if jax.config.values["jax_compilation_cache_dir"] is None:
-        home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-        jax.config.update("jax_compilation_cache_dir", str(home / "egoaco-jax" / "compiled"))
-        jax.config.update("jax_compilation_cache_max_size", _CACHE_BYTES)  # a limit also makes JAX lock it
-        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.2)
-
-
-def reuse_freed_memory() -> None:
-    """Stops glibc from handing large blocks back to the system as soon as they are freed.
-
-    XLA's CPU kernels allocate them at every call, and faulting them in again takes a third of a step.
-    """
-    if platform.libc_ver()[0] == "glibc" and not _has_accelerator():
-        for option, value in ((_M_MMAP_MAX, 0), (_M_TRIM_THRESHOLD, -1), (_M_ARENA_MAX, 1)):
-            ctypes.CDLL(None).mallopt(option, value)
 
 
 def jit(function: Callable[..., Any], quick: bool = True, **options: Any) -> Any:
@@ -79,7 +56,7 @@ def join_cluster() -> None:
         multihost_utils.sync_global_devices("joined")
 
 
-def _has_accelerator() -> bool:
+def has_accelerator() -> bool:
     """Found without JAX, whose threads would take their own heaps as it starts."""
     return _has_tpu() or Path("/dev/nvidiactl").exists()
 
@@ -101,6 +78,18 @@ def from_leader(tree: Any, like: Any) -> Any:
     if not is_leader():
         tree = jax.tree.map(lambda leaf: np.zeros(leaf.shape, leaf.dtype), like)
     return multihost_utils.broadcast_one_to_all(tree)
+
+
+def text_from_leader(text: str, most_bytes: int = 64) -> str:
+    padded = np.frombuffer(text.encode().ljust(most_bytes), np.uint8)
+    return np.asarray(from_leader(padded, like=padded), np.uint8).tobytes().decode().rstrip()
+
+
+def on_any_host(holds: bool) -> bool:
+    """Every host must ask, and all get the same answer."""
+    return (
+        holds if jax.process_count() == 1 else bool(multihost_utils.process_allgather(np.int32(holds)).any())
+    )
 
 
 def data_mesh() -> Mesh:

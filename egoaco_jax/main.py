@@ -4,10 +4,15 @@ import argparse
 import atexit
 import gc
 import importlib
+import os
+import signal
 import sys
 from collections.abc import Sequence
 
 from egoaco_jax.errors import UserError
+from egoaco_jax.plugins import load_plugin
+
+_INTERRUPTED = 130
 
 # Each module has `add_arguments(parser)` and `run(args)`. Only the chosen one is imported.
 COMMANDS = {
@@ -52,17 +57,27 @@ def _gather_overrides(argv: list[str]) -> list[str]:
 
 
 def main(argv: Sequence[str] | None = None) -> None:
-    if argv is None:
-        # The process is ours. Looking for garbage among JAX's objects only delays its start and its end.
-        gc.set_threshold(100_000)
-        atexit.register(gc.freeze)
-    args = _parse(list(sys.argv[1:] if argv is None else argv))
+    args = _start() if argv is None else _parse(list(argv))
     try:
+        for source in getattr(args, "plugin", None) or ():
+            load_plugin(source)
         args.run_command(args)
     except (UserError, OSError) as error:
         sys.exit(f"error: {error}")
     except KeyboardInterrupt:
-        sys.exit(130)
+        sys.exit(_INTERRUPTED)
+
+
+def _start() -> argparse.Namespace:
+    """Imports the command, in a process that is ours."""
+    # Looking for garbage among JAX's objects only delays the start and the end.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
+    # Libraries turn a KeyboardInterrupt in their imports into other errors, and nothing needs saving yet.
+    usual = signal.signal(signal.SIGINT, lambda *_: os._exit(_INTERRUPTED))
+    args = _parse(sys.argv[1:])
+    signal.signal(signal.SIGINT, usual)
+    return args
 
 
 if __name__ == "__main__":

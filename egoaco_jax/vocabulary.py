@@ -10,15 +10,13 @@ from typing import Any
 # A clip's class by name: (verb, noun), or (action,) where clips have a single label.
 Label = tuple[str, ...]
 UNKNOWN = -1
-
-
-def tasks_of(label: Label) -> tuple[str, ...]:
-    return ("action",) if len(label) == 1 else ("verb", "noun", "action")
+PAIR_TASKS = ("verb", "noun", "action")
 
 
 def names_in(label: Label) -> dict[str, str]:
     """A label's class for each of its tasks."""
-    return dict(zip(tasks_of(label), (*label, " ".join(label)), strict=False))
+    parts = {"verb": label[0], "noun": label[1]} if len(label) == 2 else {}
+    return parts | {"action": " ".join(label)}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -47,7 +45,7 @@ class Vocabulary:
 
     @property
     def tasks(self) -> tuple[str, ...]:
-        return ("action",) if self.labels else ("verb", "noun", "action")
+        return ("action",) if self.labels else PAIR_TASKS
 
     @functools.cached_property
     def actions(self) -> tuple[str, ...]:
@@ -95,6 +93,3 @@ class Vocabulary:
         if not all(UNKNOWN <= verb < len(verbs) and UNKNOWN <= noun < len(nouns) for verb, noun in pairs):
             raise ValueError("an action has a verb or noun that is not listed")
         return cls(verbs, nouns, pairs, labels)
-
-
-TASKS = ("verb", "noun", "action")

@@ -1,6 +1,7 @@
 import os
 from pathlib import Path
 
+import filelock
 import pytest
 
 os.environ.setdefault("JAX_PLATFORMS", "cpu")
@@ -39,3 +40,18 @@ def egoaco(capsys):
 def faults():
     """Small synthetic tables and videos, each with a trap."""
     return Path(__file__).parent / "faults"
+
+
+@pytest.fixture(scope="session")
+def common_folder(tmp_path_factory):
+    """Shared by all of pytest-xdist's workers."""
+    base = tmp_path_factory.getbasetemp()
+    return base.parent if base.name.startswith("popen-") else base
+
+
+@pytest.fixture(scope="session")
+def kitchen_dataset(common_folder):
+    from egoaco_jax.data_prep import kitchen
+
+    with filelock.FileLock(common_folder / "kitchen.lock"):
+        return kitchen.prepared(common_folder / "kitchen", 32, flow=True)

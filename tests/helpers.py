@@ -7,8 +7,8 @@ from egoaco_jax.vocabulary import Vocabulary
 VOCABULARY = Vocabulary(("put", "take", "wash"), ("cup", "pan"), ((0, 0), (0, 1), (1, 0), (1, 1)))
 
 
-def tiny(*overrides, vocabulary=VOCABULARY):
-    return Description(load_config("tiny", overrides), vocabulary)
+def tiny(*overrides, vocabulary=VOCABULARY, clips=0):
+    return Description(load_config("tiny", overrides), vocabulary, training_clips=clips)
 
 
 def random_like(shapes, seed=0):

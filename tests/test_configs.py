@@ -2,30 +2,32 @@ import json
 
 import pytest
 
-from egoaco_jax.commands.plan import OFFICIAL, describe_without_data
 from egoaco_jax.config import config_to_json, default_config, load_config, shipped_configs
 from egoaco_jax.config_checks import check_config
 from egoaco_jax.description import Description
 from egoaco_jax.errors import UserError
+from egoaco_jax.training import planning
 from egoaco_jax.training.cost import view_macs
+from egoaco_jax.training.planning import OFFICIAL, describe_without_data
 from egoaco_jax.training.stages import plan_stages
 from egoaco_jax.weights import flatten
 from tests.helpers import tiny
 
 
 def full_size(name):
-    return describe_without_data(load_config(name))[0]
+    return describe_without_data(load_config(name))
 
 
 def count(weights):
     return sum(value.size for name, value in weights.items() if name.startswith("params/"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", shipped_configs())
 def test_every_shipped_config_builds_at_full_size(name):
     description = full_size(name)
     check_config(description.config)
-    plans = plan_stages(description.config, description.abstract_weights(), clips=1000)
+    plans = plan_stages(description, description.abstract_weights())
     assert [plan.steps.start for plan in plans[1:]] == [plan.steps.stop for plan in plans[:-1]]
     stored = json.loads(json.dumps(description.to_json()))
     assert Description.from_json(stored).build_model().head == description.build_model().head
@@ -67,7 +69,7 @@ def test_the_last_stage_trains_what_the_papers_say(name, trained):
     weights = description.abstract_weights()
     expected = {key for key in weights if key.startswith(tuple(f"params/{part}/" for part in trained))}
     without_gradient = {"params/head/lsta/cell/choice_coupling"}
-    assert plan_stages(description.config, weights, 100)[-1].trainable == expected - without_gradient
+    assert plan_stages(description, weights)[-1].trainable == expected - without_gradient
 
 
 @pytest.mark.parametrize("name", [name for name in shipped_configs() if name.startswith("ablations/")])
@@ -102,7 +104,7 @@ def test_overrides_take_the_forms_that_people_type():
     ("override", "message"),
     [
         ("model.backbon=resnet50", "Did you mean backbone"),
-        ("model.backbone=vgg", "choose from resnet18"),
+        ("model.backbone=vgg", "choose from bn_inception.*resnet18"),
         ("batch_size=many", "expected a value like 4"),
         ("batch_size=0", "use 1 to"),
         ("model=3", "group of settings"),
@@ -124,7 +126,7 @@ def test_an_unknown_config_lists_the_shipped_ones():
 
 def test_a_newer_format_is_refused():
     with pytest.raises(UserError, match="upgrade"):
-        Description.from_json(tiny().to_json() | {"format_version": 2})
+        Description.from_json(tiny().to_json() | {"format_version": 99})
 
 
 def test_plan_counts_the_papers_recipe(egoaco):
@@ -146,3 +148,22 @@ def test_plan_shows_that_micro_batches_save_memory(egoaco):
         )
 
     assert 0 < gigabytes("--config.run.micro_batches=8") < gigabytes() / 2
+
+
+def test_plan_counts_cached_features(egoaco, monkeypatch):
+    monkeypatch.setattr(planning, "_ASSUMED", ((10, 20, 50), 5000))
+    result = planning.plan(load_config("laptop"), memory=False)
+    assert result.stages[0].cache_bytes == 5000 * 12 * 8 * 7 * 7 * 512 * 4
+    assert "48.2 GB" in str(result) or "48.17 GB" in str(result)
+
+
+def test_class_activation_mapping_with_a_narrow_memory_is_explained(egoaco):
+    with pytest.raises(SystemExit, match=r"--config\.model\.memory_planes=512"):
+        egoaco("plan", "--config", "laptop", "--config.model.pooling=cam")
+
+
+@pytest.mark.parametrize("name", shipped_configs())
+def test_only_the_recipes_for_users_videos_see_the_whole_frame_and_never_mirror_it(name):
+    data, is_for_users = load_config(name).data, name in ("custom", "laptop")
+    assert (data.whole_frame, not data.flip) == (is_for_users, is_for_users)
+    assert data.test_scale == 1 or not is_for_users

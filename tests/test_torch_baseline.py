@@ -18,7 +18,7 @@ from benchmarks.torch_tuned import TunedEgoACO, TunedHead
 from benchmarks.workload import Clip
 
 REFERENCE = Path(__file__).parent / "reference" / "egoaco_head.npz"
-TASKS = ("verb", "noun", "action")
+PAIR_TASKS = ("verb", "noun", "action")
 
 
 def assert_close(actual, expected, name, tolerance=1e-4):
@@ -39,11 +39,11 @@ def test_head_gives_the_reference_logits_loss_and_gradients(form):
     }
 
     logits = form(head)(*(x.movedim(-1, 2) for x in features.values()))
-    loss = total_loss(logits, torch.tensor(np.stack([reference[f"labels/{task}"] for task in TASKS], 1)))
+    loss = total_loss(logits, torch.tensor(np.stack([reference[f"labels/{task}"] for task in PAIR_TASKS], 1)))
     loss.backward()
 
     assert_close(loss, reference["loss"], "loss")
-    for task in TASKS:
+    for task in PAIR_TASKS:
         assert_close(getattr(logits, task), reference[f"logits/{task}"], task)
     for branch, x in features.items():
         assert_close(x.grad, reference[f"feature_grads/{branch}"], branch)

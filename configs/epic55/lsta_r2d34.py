@@ -15,7 +15,7 @@ def get_config() -> ConfigDict:
     config.stages = (
         stage("head", ("head",), 200, 1e-3, optimizer="adam", schedule="step", milestones=(25, 75, 150)),
         stage(
-            "conv5", ("head", "conv5_x*"), 150, 1e-4, optimizer="adam", schedule="step", milestones=(25, 75)
+            "conv5", ("head", "@branches"), 150, 1e-4, optimizer="adam", schedule="step", milestones=(25, 75)
         ),
     )
     return config

@@ -14,7 +14,7 @@ def get_config() -> ConfigDict:
     config.needs_init_from = "a run of epic55/lsta_r2d34 and one of epic55/flow_r2d34"
     config.stages = (
         stage(
-            "fusion", ("head", "conv5_x*"), 100, 1e-2, optimizer="adam", schedule="exponential", decay=0.99
+            "fusion", ("head", "@branches"), 100, 1e-2, optimizer="adam", schedule="exponential", decay=0.99
         ),
     )
     return config

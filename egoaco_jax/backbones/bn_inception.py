@@ -2,11 +2,20 @@
 
 import flax.linen as nn
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
-from egoaco_jax.backbones.architecture import Architecture, Block, Preprocessing
-from egoaco_jax.backbones.layers import ConvBN, mean_3x3
+from egoaco_jax.backbones.backbone import (
+    Backbone,
+    Block,
+    Preprocessing,
+    Published,
+    StateDict,
+    register_backbone,
+)
+from egoaco_jax.backbones.conv_bn import ConvBN, mean_3x3, read_conv_bn
 
+_SOURCE = "http://data.lip6.fr/cadene/pretrainedmodels/bn_inception-52deb4733.pth"
 _CAFFE = Preprocessing(mean=(104.0, 117.0, 128.0), std=(1.0, 1.0, 1.0), bgr=True)
 
 
@@ -61,11 +70,16 @@ def _inception(
     return Block(Inception, widths | rest, label=f"inception_{name}")
 
 
-def bn_inception() -> Architecture:
+def _read(state: StateDict, label: str, path: tuple[str, ...]) -> np.ndarray:
+    unit = f"{label}_{path[0]}".lstrip("_")
+    return read_conv_bn(state, unit, f"{unit}_bn", path[1])
+
+
+def _bn_inception() -> Backbone:
     """HF-TSN puts a gate before each of the ten Inception modules."""
-    layers = {
-        "stem": (Block(Stem, {}, takes_hf=False),),
-        "conv2_x": (Block(Widen, {}, takes_hf=False),),
+    stages = {
+        "stem": (Block(Stem, takes_gate=False),),
+        "conv2_x": (Block(Widen, takes_gate=False),),
         "conv3_x": (
             _inception("3a", 64, (64, 64), (64, 96), 32),
             _inception("3b", 64, (64, 96), (64, 96), 64),
@@ -83,4 +97,7 @@ def bn_inception() -> Architecture:
             _inception("5b", 352, (192, 320), (192, 224), 128, pools_maximum=True),
         ),
     }
-    return Architecture(layers, preprocessing=_CAFFE)
+    return Backbone(stages, preprocessing=_CAFFE, published=Published(_read, _SOURCE, classes=1000))
+
+
+register_backbone("bn_inception", _bn_inception())

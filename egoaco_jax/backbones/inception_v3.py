@@ -2,10 +2,18 @@
 
 import flax.linen as nn
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
-from egoaco_jax.backbones.architecture import Architecture, Block, Preprocessing
-from egoaco_jax.backbones.layers import ConvBN, mean_3x3
+from egoaco_jax.backbones.backbone import (
+    Backbone,
+    Block,
+    Preprocessing,
+    Published,
+    StateDict,
+    register_backbone,
+)
+from egoaco_jax.backbones.conv_bn import ConvBN, mean_3x3, read_conv_bn
 from egoaco_jax.errors import UserError
 
 _SMALLEST_INPUT = 75
@@ -111,21 +119,30 @@ class Mixed7(nn.Module):
         return jnp.concatenate(branches, -1)
 
 
-def inception_v3() -> Architecture:
+def _read(state: StateDict, label: str, path: tuple[str, ...]) -> np.ndarray:
+    unit = f"{label}.{path[0]}".lstrip(".")
+    return read_conv_bn(state, f"{unit}.conv", f"{unit}.bn", path[1])
+
+
+def _inception_v3() -> Backbone:
     mixed_5 = {"Mixed_5b": 32, "Mixed_5c": 64, "Mixed_5d": 64}
     mixed_6 = {"Mixed_6b": 128, "Mixed_6c": 160, "Mixed_6d": 160, "Mixed_6e": 192}
-    layers = {
-        "stem": (Block(Stem, {}, takes_hf=False),),
-        "conv2_x": (Block(Widen, {}, takes_hf=False),),
+    stages = {
+        "stem": (Block(Stem, takes_gate=False),),
+        "conv2_x": (Block(Widen, takes_gate=False),),
         "conv3_x": tuple(Block(Mixed5, {"pooled": n}, label=label) for label, n in mixed_5.items()),
         "conv4_x": (
-            Block(Reduce6, {}, label="Mixed_6a"),
+            Block(Reduce6, label="Mixed_6a"),
             *(Block(Mixed6, {"width": n}, label=label) for label, n in mixed_6.items()),
         ),
         "conv5_x": (
-            Block(Reduce7, {}, label="Mixed_7a"),
-            Block(Mixed7, {}, label="Mixed_7b"),
-            Block(Mixed7, {}, label="Mixed_7c"),
+            Block(Reduce7, label="Mixed_7a"),
+            Block(Mixed7, label="Mixed_7b"),
+            Block(Mixed7, label="Mixed_7c"),
         ),
     }
-    return Architecture(layers, preprocessing=_PLUS_MINUS_ONE)
+    published = Published(_read, "timm/inception_v3.tv_in1k", classes=1000)
+    return Backbone(stages, preprocessing=_PLUS_MINUS_ONE, published=published)
+
+
+register_backbone("inception_v3", _inception_v3())

@@ -7,11 +7,23 @@ convolution run as 2D convolutions, which every platform has tuned further than 
 import functools
 
 import flax.linen as nn
+import numpy as np
 from jax import Array
 
-from egoaco_jax.backbones.architecture import LAYERS, Architecture, Block, Preprocessing
-from egoaco_jax.backbones.layers import ConvBN
+from egoaco_jax.backbones.backbone import (
+    Backbone,
+    Block,
+    Preprocessing,
+    Published,
+    StateDict,
+    register_backbone,
+)
+from egoaco_jax.backbones.conv_bn import ConvBN, read_conv_bn
 
+_SOURCE = (
+    "https://github.com/moabitcoin/ig65m-pytorch/releases/download/v1.0.0/"
+    "r2plus1d_34_clip8_ft_kinetics_from_ig65m-0aa0550b.pth"
+)
 _KINETICS = Preprocessing(
     mean=tuple(255 * value for value in (0.43216, 0.394666, 0.37645)),
     std=tuple(255 * value for value in (0.22803, 0.22145, 0.216989)),
@@ -57,15 +69,34 @@ class Residual(nn.Module):
         return _over_time(x, self.width, time_stride, f"{name}_time")
 
 
-def r2plus1d_34() -> Architecture:
-    layers: dict[str, tuple[Block, ...]] = {"stem": (Block(Stem, {}, takes_hf=False),)}
+def _read(state: StateDict, label: str, path: tuple[str, ...]) -> np.ndarray:
+    unit, kind = path
+    name, _, is_temporal = unit.partition("_")
+    if unit == "downsample":
+        conv, norm = f"{label}.downsample.0", f"{label}.downsample.1"
+    elif not label:
+        conv, norm = ("stem.3", "stem.4") if is_temporal else ("stem.0", "stem.1")
+    else:
+        conv, norm = (f"{label}.{name}.{n}" for n in (("0.3", "1") if is_temporal else ("0.0", "0.1")))
+    weight = read_conv_bn(state, conv, norm, kind)
+    if weight.ndim == 5:  # [time, height, width, I, O], which spans either space or time
+        return weight[0] if len(weight) == 1 else weight[:, :, 0]
+    return weight
+
+
+def _r2plus1d_34() -> Backbone:
+    stages: dict[str, tuple[Block, ...]] = {"stem": (Block(Stem, takes_gate=False),)}
     depths_and_strides = ((3, 1, 1), (4, 2, 2), (6, 2, 1), (3, 2, 1))
     for level, (depth, stride, time_stride) in enumerate(depths_and_strides):
         width = 64 << level
         options = [{"width": width, "stride": stride, "time_stride": time_stride}]
         options += [{"width": width}] * (depth - 1)
-        layers[LAYERS[level + 1]] = tuple(
-            Block(Residual, each, takes_hf=False, label=f"layer{level + 1}.{i}")
+        stages[f"conv{level + 2}_x"] = tuple(
+            Block(Residual, each, takes_gate=False, label=f"layer{level + 1}.{i}")
             for i, each in enumerate(options)
         )
-    return Architecture(layers, classes=400, preprocessing=_KINETICS, snippet=3)
+    published = Published(_read, _SOURCE, classes=400, saw_video=True)
+    return Backbone(stages, preprocessing=_KINETICS, published=published, snippet=3)
+
+
+register_backbone("r2plus1d_34", _r2plus1d_34())

@@ -1,14 +1,44 @@
-"""Flags that the commands on a trained model share."""
+"""Flags, and a way to print, that several commands share."""
 
 import argparse
+import json
+from typing import TYPE_CHECKING
 
+from egoaco_jax.console import say
 from egoaco_jax.video.times import parse_time
+
+if TYPE_CHECKING:
+    from egoaco_jax.evaluation.summary import Evaluation
+
+
+def add_config(parser: argparse.ArgumentParser, required: bool) -> None:
+    parser.add_argument(
+        "--config", required=required, help="a file, or a shipped name such as epic55/egoaco_r2d34"
+    )
+    parser.add_argument(
+        "--set",
+        action="append",
+        default=[],
+        metavar="KEY=VALUE",
+        help="a setting; also written --config.KEY=VALUE",
+    )
+    _add_plugins(parser)
+
+
+def _add_plugins(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--plugin",
+        action="append",
+        metavar="FILE",
+        help="a file or module that registers a backbone or family",
+    )
 
 
 def add_model(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "model", metavar="MODEL", help="a run folder, an export, or OWNER/NAME on Hugging Face"
     )
+    _add_plugins(parser)
 
 
 def add_split(parser: argparse.ArgumentParser) -> None:
@@ -26,6 +56,13 @@ def add_time_range(parser: argparse.ArgumentParser) -> None:
 def add_export_folder(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--out", required=True, metavar="MODEL", help="a new folder")
     parser.add_argument("--overwrite", action="store_true", help="replace the model and its card in --out")
+
+
+def print_evaluation(evaluation: "Evaluation", as_json: bool) -> None:
+    print(json.dumps(evaluation.to_json(), indent=2) if as_json else evaluation)
+    for note in evaluation.caveats() if as_json else ():
+        say(note)
+    say(f"Saved the scores as {evaluation.file}")
 
 
 def _seconds(text: str) -> float:

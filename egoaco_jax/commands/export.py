@@ -3,9 +3,9 @@
 import argparse
 
 from egoaco_jax.commands import arguments
-from egoaco_jax.files import absolute
-from egoaco_jax.inference.export import model_card, stablehlo_program
-from egoaco_jax.store import exports as storage
+from egoaco_jax.console import say
+from egoaco_jax.process import tune_process
+from egoaco_jax.store.exporting import export
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -15,9 +15,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    out = absolute(args.out)
-    storage.check_destination(out, args.overwrite)
-    description, weights = storage.read_model(args.model)
-    program = stablehlo_program(description, weights) if args.stablehlo else None
-    storage.write_export(out, description, weights, model_card(description, weights, args.stablehlo), program)
+    tune_process()
+    say(str(export(args.model, args.out, args.stablehlo, args.overwrite)))
     print(args.out)

@@ -2,23 +2,18 @@
 
 import argparse
 import io
-import json
-import os
 import sys
-from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from typing import TextIO, TypeVar
 
-from egoaco_jax import devices
+from etils import epath
+
 from egoaco_jax.commands import arguments
 from egoaco_jax.console import say
-from egoaco_jax.data_prep.locate import VIDEO_SUFFIXES, walk
 from egoaco_jax.errors import UserError
-from egoaco_jax.files import absolute, write_atomically
-from egoaco_jax.inference.model import Model, load
-from egoaco_jax.inference.segments import WRITERS
-
-Result = TypeVar("Result")
+from egoaco_jax.files import check_writable, write_new
+from egoaco_jax.inference.videos import predict
+from egoaco_jax.process import tune_process
+from egoaco_jax.reports.predictions import RANKING_WRITERS, TIMELINE_WRITERS
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -28,7 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     arguments.add_time_range(parser)
     parser.add_argument("--top", type=arguments.positive, default=5, help="classes to list (default: 5)")
-    parser.add_argument("--format", choices=WRITERS, help="default: by --out's suffix, or else text")
+    parser.add_argument("--format", choices=TIMELINE_WRITERS, help="default: by --out's suffix, or else text")
     parser.add_argument("--json", action="store_const", dest="format", const="json", help="--format json")
     parser.add_argument("--out", type=Path, metavar="FILE", help="a new file, in place of standard output")
     timeline = parser.add_argument_group("untrimmed videos")
@@ -44,86 +39,35 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def _find_videos(given: list[Path]) -> dict[Path, str]:
-    """Each video, and its name within the folder that holds all that was given: `prepare`'s --videos."""
-    videos = []
-    for path in given:
-        if not path.exists():
-            raise UserError(f"{path} does not exist")
-        found = [f for f in walk(path) if f.suffix.lower() in VIDEO_SUFFIXES] if path.is_dir() else [path]
-        if not found:
-            raise UserError(f"{path} holds no videos ({' '.join(sorted(VIDEO_SUFFIXES))})")
-        videos += found
-    folders = [os.path.normpath((path if path.is_dir() else path.parent).absolute()) for path in given]
-    root = os.path.commonpath(folders)
-    return {video: os.path.relpath(video, root) for video in videos}
-
-
-def _chosen_format(args: argparse.Namespace, videos: int) -> str:
+def _chosen_format(args: argparse.Namespace, windows: dict[str, float]) -> str:
     suffix = args.out.suffix.lower().lstrip(".") if args.out else ""
-    chosen = args.format or (suffix if suffix in WRITERS else "text")
-    for_timeline = [
-        f"--{name}" for name in ("window", "stride", "threshold") if getattr(args, name) is not None
-    ]
-    for_timeline += [chosen] if chosen in ("csv", "vtt") else []
+    chosen = args.format or (suffix if suffix in TIMELINE_WRITERS else "text")
+    for_timeline = [f"--{name}" for name in windows] + [chosen] * (chosen not in RANKING_WRITERS)
     if for_timeline and not args.timeline:
         raise UserError(f"{for_timeline[0]} is for a timeline: add --timeline")
-    if chosen == "vtt" and videos > 1:
-        raise UserError(f"a subtitle file is for one video, not {videos}: run the command for each")
     return chosen
 
 
-def _each(
-    videos: Iterable[Path], work: Callable[[Path], Iterable[Result]], failed: list[Path]
-) -> Iterator[Result]:
-    """One bad video does not cost the others their results."""
-    for video in videos:
-        try:
-            yield from work(video)
-        except UserError as error:
-            say(f"error: {error}")
-            failed.append(video)
-
-
-def _write_rankings(
-    model: Model, videos: Iterable[Path], args: argparse.Namespace, file: TextIO
-) -> list[Path]:
-    failed: list[Path] = []
-    rankings = _each(
-        videos, lambda video: [(video, model.predict(video, args.start, args.stop, args.top))], failed
-    )
-    if args.format == "json":
-        times = {"start": args.start, "stop": args.stop}
-        records = [{"video": str(video), **times, **ranking.to_json()} for video, ranking in rankings]
-        print(json.dumps(records, indent=2, ensure_ascii=False), file=file)
-    else:
-        for video, ranking in rankings:
-            print(video, *str(ranking).splitlines(), sep="\n  ", file=file, flush=True)
-    return failed
-
-
-def _write_timelines(
-    model: Model, videos: dict[Path, str], args: argparse.Namespace, file: TextIO
-) -> list[Path]:
-    failed: list[Path] = []
-    options = args.start, args.stop, args.window, args.stride, args.threshold or 0.0
-    rows = _each(videos, lambda video: ((videos[video], s) for s in model.timeline(video, *options)), failed)
-    WRITERS[args.format](rows, file)
-    return failed
-
-
 def run(args: argparse.Namespace) -> None:
-    videos = _find_videos(args.videos)
-    args.format = _chosen_format(args, len(videos))
-    if args.out and args.out.exists():  # It may hold a timeline that has been corrected by hand since.
-        raise UserError(f"--out {args.out} exists: choose another name, or delete it")
-    devices.reuse_freed_memory()
-    model = load(args.model)
-    write = _write_timelines if args.timeline else _write_rankings
+    windows = {
+        name: x for name in ("window", "stride", "threshold") if (x := getattr(args, name)) is not None
+    }
+    chosen = _chosen_format(args, windows)
+    if args.out:
+        if args.out.exists():  # It may hold a timeline that has been corrected by hand since.
+            raise UserError(f"--out {args.out} exists: choose another name, or delete it")
+        check_writable(args.out.parent)
+    tune_process()
+    result = predict(args.model, args.videos, args.start, args.stop, args.top, args.timeline, **windows)
+    videos, failed = result.videos, result.failed
+    if chosen == "vtt" and len(videos) > 1:
+        raise UserError(f"a subtitle file is for one video, not {len(videos)}: run the command for each")
     text = io.StringIO()
-    failed = write(model, videos, args, text if args.out else sys.stdout)
+    (TIMELINE_WRITERS if args.timeline else RANKING_WRITERS)[chosen](result, text if args.out else sys.stdout)
     if args.out and len(failed) < len(videos):
-        write_atomically(absolute(args.out), text.getvalue().encode())
-        print(args.out)
+        written = write_new(epath.Path(args.out), text.getvalue().encode())
+        if written.name != args.out.name:
+            say(f"Something else wrote {args.out} meanwhile, so these results have another name.")
+        print(written)
     if failed:
         raise UserError(f"{len(failed)} of {len(videos)} videos failed: {', '.join(map(str, failed))}")

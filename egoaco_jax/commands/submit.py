@@ -2,11 +2,8 @@
 
 import argparse
 
-from etils import epath
-
 from egoaco_jax.console import say
-from egoaco_jax.evaluation import submission
-from egoaco_jax.evaluation.scores import Scores
+from egoaco_jax.evaluation.submission import submit
 
 _LEVELS = {
     "sls_pt": "pretraining: 1 is public images, 2 is public video",
@@ -17,7 +14,7 @@ _LEVELS = {
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("scores", nargs="+", metavar="SCORES", help="one score file for each test split")
-    parser.add_argument("--out", required=True, type=epath.Path, help="the zip to write")
+    parser.add_argument("--out", required=True, help="the zip to write")
     parser.add_argument(
         "--actions", choices=["head", "product"], help="rank actions by the head (default) or by verb × noun"
     )
@@ -28,12 +25,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    members = {path: Scores.load(path) for path in args.scores}
-    levels = submission.declarations(members, {key: getattr(args, key) for key in _LEVELS})
-    source = submission.action_source(members, args.actions)
-    submission.write_submission(members, args.out, source, levels, args.partial)
-    for scores in members.values():
-        say(f"{scores.split}: {len(scores.ids):,} clips, with actions ranked by the {source}.")
-    if levels:
-        say(f"Declared {', '.join(f'{key}={level}' for key, level in levels.items())}.")
+    levels = {key: getattr(args, key) for key in _LEVELS}
+    say(str(submit(args.scores, args.out, args.actions, args.partial, **levels)))
     print(args.out)

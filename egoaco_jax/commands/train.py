@@ -4,58 +4,35 @@ import argparse
 import shlex
 from pathlib import Path
 
-from ml_collections import ConfigDict
-
 from egoaco_jax import devices
+from egoaco_jax.commands import arguments
 from egoaco_jax.config import load_config
-from egoaco_jax.config_checks import check_config
 from egoaco_jax.console import say
-from egoaco_jax.data.dataset import open_dataset
-from egoaco_jax.evaluation.evaluate import held_out_split
-from egoaco_jax.files import absolute
-
-
-def add_config_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--config", required=True, help="a file, or a shipped name such as epic55/egoaco_r2d34"
-    )
-    parser.add_argument(
-        "--set",
-        action="append",
-        default=[],
-        metavar="KEY=VALUE",
-        help="a setting; also written --config.KEY=VALUE",
-    )
-
-
-def config_from(args: argparse.Namespace) -> ConfigDict:
-    config = load_config(args.config, args.set)
-    check_config(config)
-    return config
+from egoaco_jax.errors import UserError
+from egoaco_jax.process import tune_process
+from egoaco_jax.training.run import run_config, train_and_evaluate
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add_config_arguments(parser)
+    arguments.add_config(parser, required=False)
     parser.add_argument(
-        "--workdir", metavar="RUN", help="for checkpoints and logs (default: runs/ and the config's name)"
+        "--workdir",
+        metavar="RUN",
+        help="for checkpoints and logs (default: runs/ and the config's name). Alone, it resumes that run",
     )
 
 
 def run(args: argparse.Namespace) -> None:
-    from egoaco_jax.training.loop import train_and_evaluate
-
-    config = config_from(args)
-    name = Path(args.config).stem if Path(args.config).is_file() else args.config.removesuffix(".py")
-    workdir = args.workdir or f"runs/{name}"
-    if config.data.synthetic_clips and not config.data.dir:
-        from egoaco_jax.data_prep import kitchen
-
-        config.data.dir = str(
-            kitchen.prepared(Path(absolute(workdir), "kitchen"), config.data.synthetic_clips)
-        )
-    train_and_evaluate(config, workdir)
+    if not args.config and not args.workdir:
+        raise UserError("start a run with --config, or go on with one with --workdir")
+    tune_process()
+    config = load_config(args.config, args.set) if args.config else run_config(args.workdir, args.set)
+    workdir = args.workdir or _default_workdir(args.config)
+    result = train_and_evaluate(config, workdir)
     if devices.is_leader():
-        suggestion = (
-            "evaluate {}" if held_out_split(config, open_dataset(config.data.dir)) else "predict {} VIDEO"
-        )
+        suggestion = "evaluate {}" if result.held_out_split else "predict {} VIDEO"
         say(f"Trained. Next: egoaco {suggestion.format(shlex.quote(workdir))}")
+
+
+def _default_workdir(config: str) -> str:
+    return f"runs/{Path(config).stem if Path(config).is_file() else config.removesuffix('.py')}"

@@ -11,12 +11,12 @@ from typing import Any, overload
 import cv2
 import numpy as np
 
-from egoaco_jax.data.index import STREAMS, ClipEntry, shards_of
+from egoaco_jax.data.index import PUBLISHERS, STREAMS, ClipEntry, shards_of
 from egoaco_jax.data.records import READ_ERRORS, Records
 from egoaco_jax.data.versions import Version
 from egoaco_jax.errors import UserError
 from egoaco_jax.video.flow import stack_flow
-from egoaco_jax.video.frames import FrameSettings, Indices, checked_indices
+from egoaco_jax.video.frames import FrameSettings, Indices, checked_indices, fitted
 from egoaco_jax.video.timing import stacked_fields
 from egoaco_jax.vocabulary import Label, Vocabulary
 
@@ -49,15 +49,15 @@ class Clip:
         wanted = checked_indices(indices, self.num_frames)
         frames = np.empty((len(wanted), *self.size, 3), np.uint8)
         for frame, decoded in zip(frames, self.iter_frames(wanted), strict=True):
-            cv2.cvtColor(decoded, cv2.COLOR_RGBA2RGB, dst=frame)
+            cv2.cvtColor(fitted(decoded, self.size), cv2.COLOR_RGBA2RGB, dst=frame)
         return frames
 
     def iter_frames(self, indices: Indices) -> Iterator[np.ndarray]:
         """Decodes each frame over the one before, so that it stays in the processor's cache."""
-        frame, held = np.empty((*self.size, 4), np.uint8), None
+        buffer, held = np.empty((*self.size, 4), np.uint8), None
         for index in checked_indices(indices, self.num_frames).tolist():
             if index != held:
-                self._decode("rgb", self.entry.rgb_record + index, frame)
+                frame = self._decode("rgb", self.entry.rgb_record + index, buffer)
                 held = index
             yield frame
 
@@ -74,14 +74,15 @@ class Clip:
         planes = np.empty((2, *self.size), np.uint8)
         first_record = self.entry.flow_record + 2 * (field - self.entry.first_field)
         for axis, plane in enumerate(planes):
-            self._decode("flow", first_record + axis, plane)
+            plane[...] = fitted(self._decode("flow", first_record + axis, plane)[..., 0], self.size)
         return planes
 
-    def _decode(self, stream: str, record: int, out: np.ndarray) -> None:
+    def _decode(self, stream: str, record: int, buffer: np.ndarray) -> np.ndarray:
+        """In its own size, which is not the clip's if the camera has turned."""
         records = self._dataset.records[stream]
         colours = "RGBX" if stream == "rgb" else "GRAY"
         try:
-            records.decode_into(record, colours, out)
+            return records.decode(record, colours, buffer)
         except READ_ERRORS as error:
             raise UserError(
                 f"clip {self.id} cannot be read from {records.path_of(record)} ({error}): "
@@ -126,6 +127,8 @@ class Dataset(Mapping[str, Split]):
         self.subset: tuple[str, ...] = tuple(manifest["subset"])
         self.official: dict[str, Any] = manifest["official"]
         self.classes: dict[str, Any] = manifest["classes"]  # Official verbs, nouns and pairs, if any.
+        # Whether `Clip.footage` goes by content. Format 1 knew a user's video only by its name.
+        self.knows_footage: bool = manifest["format_version"] > 1 or self.name in PUBLISHERS
         # What `Clip.footage` was while this folder had format 1, and what the same footage is called now.
         self.former_footage: dict[str, str] = manifest.get("former_footage", {})
         self.num_bytes: int = sum(shard["bytes"] for shard in shards_of(manifest))

@@ -66,7 +66,7 @@ class TrainingBatches:
         epochs = (positions // len(self._labels)).tolist()
         return {
             "inputs": self._augment(clips, epochs),
-            "labels": self._labels[clips],  # [B, 3]: verb, noun, action
+            "labels": self._labels[clips],  # [B, tasks]
             "positions": positions.astype(np.uint32),  # seed each clip's dropout
         }
 
@@ -91,7 +91,6 @@ def prefetched(load: Callable[[int], Any], indices: range, workers: int = 0) -> 
     cores = usable_cores()
     workers = min(_default_workers(cores) if workers < 0 else workers, len(indices))
     threads = min(max(cores // max(workers, 1), 1), 2 * _CORES_PER_WORKER)
-    cv2.setNumThreads(1)  # the parallelism is over batches
     batches = grain.MapDataset.source(indices).map(load).to_iter_dataset(grain.ReadOptions(threads, threads))
     if workers:
         options = grain.MultiprocessingOptions(workers, per_worker_buffer_size=1)

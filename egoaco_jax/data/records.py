@@ -14,8 +14,6 @@ import numpy as np
 import simplejpeg
 from array_record.python.array_record_module import ArrayRecordReader, ArrayRecordWriter
 
-from egoaco_jax.video.frames import fitted
-
 FEATURE = "jpeg"
 MAX_OPEN_SHARDS = 64
 READ_ERRORS = (RuntimeError, ValueError, IndexError)
@@ -82,17 +80,11 @@ class Records:
     def shard_ranges(self) -> list[range]:
         return list(itertools.starmap(range, itertools.pairwise(self._starts)))
 
-    def decode(self, number: int, colours: str) -> np.ndarray:
-        """uint8 [H, W, 4] for "RGBX" and [H, W, 1] for "GRAY"."""
+    def decode(self, number: int, colours: str, buffer: np.ndarray | None = None) -> np.ndarray:
+        """uint8 [H, W, 4] for "RGBX" and [H, W, 1] for "GRAY", in the memory of `buffer` if it fits."""
+        with contextlib.suppress(ValueError):  # It is larger than the buffer, or else fails again below.
+            return simplejpeg.decode_jpeg(self.jpeg(number), colours, buffer=buffer)
         return simplejpeg.decode_jpeg(self.jpeg(number), colours)
-
-    def decode_into(self, number: int, colours: str, out: np.ndarray) -> None:
-        """Fills `out`. A picture of another size, as after a camera has turned, is letterboxed."""
-        with contextlib.suppress(ValueError):  # It is larger than `out`, or else fails again below.
-            if simplejpeg.decode_jpeg(self.jpeg(number), colours, buffer=out).shape[:2] == out.shape[:2]:
-                return
-        image = self.decode(number, colours)
-        out[...] = fitted(image.reshape(image.shape[:2] + out.shape[2:]), out.shape[:2])
 
     def jpeg(self, number: int) -> memoryview:
         """Raises one of `READ_ERRORS` if the shard is missing or damaged."""

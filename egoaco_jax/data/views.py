@@ -1,6 +1,7 @@
 """The one sampler and the one crop, for training, evaluation and prediction (section IV-B)."""
 
 import dataclasses
+import itertools
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -20,7 +21,8 @@ _ANCHORS = ((0.5, 0.5), (0.0, 0.0), (0.0, 1.0), (1.0, 0.0), (1.0, 1.0))
 class ViewSettings:
     frames: int = 20  # T
     size: int = 224
-    # Sides of the square crops, as shares of the frame's short side: 256, 224, 192 and 168 of 256.
+    whole_frame: bool = False  # crops have the frame's proportions, and are squeezed into the square input
+    # Shares of the short side (256, 224, 192 and 168 of 256), or with `whole_frame` of each side.
     train_scales: tuple[float, ...] = (1.0, 0.875, 0.75, 0.65625)
     flip: bool = True
     temporal_jitter: bool = True  # a random frame of each segment, not the middle one
@@ -35,8 +37,15 @@ class ViewSettings:
     @property
     def test_crops(self) -> list["Crop"]:
         if not self.ten_crop:
-            return [Crop(self.test_scale)]
-        return [Crop(self.test_scale, anchor, flip) for flip in (False, True) for anchor in _ANCHORS]
+            return [Crop(self.test_scale, self.whole_frame)]
+        places = itertools.product((False, True), _ANCHORS)
+        return [Crop(self.test_scale, self.whole_frame, anchor, flip) for flip, anchor in places]
+
+    @property
+    def test_crop_in_words(self) -> str:
+        if not self.whole_frame:
+            return f"the central square, {self.test_scale:g} of the short side"
+        return "the whole frame" if self.test_scale == 1 else f"the central {self.test_scale:g} of each side"
 
     @property
     def test_views(self) -> int:
@@ -55,17 +64,20 @@ class ViewSettings:
 
 class Crop(NamedTuple):
     scale: float
+    whole_frame: bool
     anchor: tuple[float, float] = _ANCHORS[0]
     flip: bool = False
 
-    def box(self, height: int, width: int) -> tuple[int, int, int]:
-        """Top, left and side in a frame's pixels."""
-        side = max(1, round(self.scale * min(height, width)))
-        return round(self.anchor[0] * (height - side)), round(self.anchor[1] * (width - side)), side
+    def box(self, height: int, width: int) -> tuple[int, int, int, int]:
+        """Top, left, height and width in a frame's pixels."""
+        sides = (height, width) if self.whole_frame else (min(height, width),) * 2
+        rows, columns = (max(1, round(self.scale * side)) for side in sides)
+        top, left = round(self.anchor[0] * (height - rows)), round(self.anchor[1] * (width - columns))
+        return top, left, rows, columns
 
     def write(self, image: np.ndarray, target: np.ndarray, is_flow: bool) -> None:
-        top, left, side = self.box(*image.shape[:2])
-        _resize(image[top : top + side, left : left + side], target)
+        top, left, rows, columns = self.box(*image.shape[:2])
+        _resize(image[top : top + rows, left : left + columns], target)
         if self.flip:
             cv2.flip(target, 1, dst=target)
             if is_flow:
@@ -100,9 +112,12 @@ def write_views(
 def _resize(image: np.ndarray, target: np.ndarray) -> None:
     size = len(target)
     # Bilinear sampling skips pixels when it shrinks much; halving first averages them, and is fast.
-    while len(image) > 1.5 * size:
-        half = len(image) // 2
-        image = cv2.resize(image[: 2 * half, : 2 * half], (half, half), interpolation=cv2.INTER_AREA)
+    while max(image.shape[:2]) > 1.5 * size:
+        down, across = (2 if side > 1.5 * size else 1 for side in image.shape[:2])
+        rows, columns = image.shape[0] // down, image.shape[1] // across
+        even = image[: down * rows, : across * columns]
+        # At exactly half the size, a bilinear sample is the mean of its pixels.
+        image = cv2.resize(even, (columns, rows))
     if image.shape[-1] == target.shape[-1]:
         cv2.resize(image, (size, size), dst=target)
     else:
@@ -116,6 +131,7 @@ def write_training_view(
     offsets = rng.random(settings.frames) if settings.temporal_jitter else 0.5
     crop = Crop(
         scale=settings.train_scales[rng.integers(len(settings.train_scales))],
+        whole_frame=settings.whole_frame,
         anchor=_ANCHORS[rng.integers(len(_ANCHORS))],
         flip=settings.flip and rng.random() < 0.5,
     )

@@ -1,20 +1,24 @@
 """Scores a stored model on one split of a dataset."""
 
-import dataclasses
+from collections.abc import Mapping
 
+import numpy as np
+from etils import epath
 from ml_collections import ConfigDict
 
-from egoaco_jax.backbones import BACKBONES
+from egoaco_jax import devices
 from egoaco_jax.console import say
 from egoaco_jax.data.dataset import Dataset, Split, open_dataset
 from egoaco_jax.description import Description
 from egoaco_jax.errors import UserError
-from egoaco_jax.evaluation.scores import Scores
+from egoaco_jax.evaluation.scores import Scores, Source, check_destination
 from egoaco_jax.evaluation.scoring import Scorer
+from egoaco_jax.evaluation.summary import Evaluation
+from egoaco_jax.files import absolute
+from egoaco_jax.store.exports import is_run
+from egoaco_jax.store.models import read_model
 from egoaco_jax.vocabulary import UNKNOWN
-from egoaco_jax.weights import Weights, conv5_copies_are_equal
-
-_KINETICS_CLASSES = 400
+from egoaco_jax.weights import Weights
 
 
 def held_out_split(config: ConfigDict, dataset: Dataset) -> str | None:
@@ -23,7 +27,9 @@ def held_out_split(config: ConfigDict, dataset: Dataset) -> str | None:
     )
 
 
-def choose_split(description: Description, data: str | None, split: str | None) -> tuple[Dataset, Split]:
+def choose_split(
+    description: Description, data: epath.PathLike | None, split: str | None
+) -> tuple[Dataset, Split]:
     """By default the model's own dataset, and its validation split or else its test split."""
     config = description.config
     if not data and not config.data.dir:
@@ -53,8 +59,8 @@ def _check_fit(description: Description, dataset: Dataset, clips: Split) -> None
     labels = {clip.label for clip in clips if clip.label}
     if labels and all(set(vocabulary.encode(*label)) == {UNKNOWN} for label in labels):
         raise UserError(
-            f"the model knows none of the verbs and nouns of split {clips.name}: its classes are like "
-            f"{vocabulary.verbs[0]!r} and {vocabulary.nouns[0]!r}. Check --data, or import it with names"
+            f"the model knows none of the classes of split {clips.name}: its own are like "
+            f"{vocabulary.actions[0]!r}, in {vocabulary}. Check --data, or import it with names"
         )
     if "flow" not in description.views.streams:
         return
@@ -73,7 +79,7 @@ def _supervision(description: Description) -> dict[str, int]:
         return {}
     if config.init_from:
         return {"sls_tl": 3}
-    saw_video = BACKBONES[config.model.backbone].classes == _KINETICS_CLASSES
+    saw_video = description.backbone.published and description.backbone.published.saw_video
     return {
         "sls_pt": 0 if config.model.weights == "random" else 2 if saw_video else 1,
         "sls_tl": 3,
@@ -81,13 +87,73 @@ def _supervision(description: Description) -> dict[str, int]:
     }
 
 
-def evaluate(description: Description, weights: Weights, dataset: Dataset, clips: Split) -> Scores:
-    vocabulary = description.vocabulary
-    logits = Scorer(description, shares_conv5=conv5_copies_are_equal(weights))(weights, clips)
-    scores = Scores.of_split(dataset, clips.name, vocabulary, logits)
-    official = scores.official
-    ours = {"verbs": vocabulary.verbs, "nouns": vocabulary.nouns}
-    if official and any(tuple(dataset.classes[kind]) != names for kind, names in ours.items()):
+def scores_of(
+    description: Description, dataset: Dataset, split: str, logits: Mapping[str, np.ndarray]
+) -> Scores:
+    """A model's logits for a split, with what it has seen of that split."""
+    description, clips = description.informed_by(dataset), list(dataset[split])
+    seen, views, data = description.seen, description.views, description.config.data
+    is_validation = (dataset.fingerprint, split) == (description.dataset_fingerprint, data.validation_split)
+    return Scores.of_split(
+        dataset,
+        split,
+        description.vocabulary,
+        logits,
+        official=dataset.official if _has_official_classes(description, dataset) else {},
+        supervision=_supervision(description),
+        seen=frozenset(row for row, clip in enumerate(clips) if seen.overlaps(clip)),
+        from_seen_video=frozenset(row for row, clip in enumerate(clips) if clip.footage in seen.spans),
+        source=Source(
+            description.weights_in_words,
+            description.step,
+            description.steps,
+            views.test_views,
+            f"{views.frames} frames and {views.test_crop_in_words}" + ", in ten crops" * views.ten_crop,
+            chosen_on_these_clips=description.is_best and is_validation,
+            knows_what_it_saw=description.knows_what_it_saw_of(dataset),
+        ),
+    )
+
+
+def _has_official_classes(description: Description, dataset: Dataset) -> bool:
+    ours = {"verbs": description.vocabulary.verbs, "nouns": description.vocabulary.nouns}
+    return all(tuple(dataset.classes.get(kind, ())) == names for kind, names in ours.items())
+
+
+def score_split(description: Description, weights: Weights, dataset: Dataset, clips: Split) -> Scores:
+    if dataset.official and not _has_official_classes(description, dataset):
         say(f"The model's classes are not {dataset.name}'s, so the challenge's figures are left out.")
-        official = {}
-    return dataclasses.replace(scores, official=official, supervision=_supervision(description))
+    description = description.informed_by(dataset)
+    logits = Scorer(description, description.build_model().sharing_branches(weights))(weights, clips)
+    return scores_of(description, dataset, clips.name, logits)
+
+
+def evaluate(
+    model: epath.PathLike,
+    data: epath.PathLike | None = None,
+    split: str | None = None,
+    out: epath.PathLike | None = None,
+) -> Evaluation:
+    """Scores a run or an export on a split, and saves the scores as `out` or beside the model."""
+    with devices.named_failures():
+        devices.join_cluster()
+        description, weights = read_model(model)
+        dataset, clips = choose_split(description, data, split)
+        # Another dataset's split of the same name must not replace the scores on the model's own.
+        is_own = dataset.fingerprint == description.dataset_fingerprint
+        name = clips.name if is_own else f"{clips.name}-{dataset.fingerprint[:8]}"
+        file = absolute(out) if out else _scores_folder(model) / f"{name}.npz"
+        if devices.is_leader():
+            check_destination(file)
+        scores = score_split(description, weights, dataset, clips)
+        if devices.is_leader():
+            scores.save(file)
+    return Evaluation(scores, file)
+
+
+def _scores_folder(model: epath.PathLike) -> epath.Path:
+    """Scores hold clip ids and labels, so they stay out of an export, which is for sharing."""
+    path = absolute(model)
+    if is_run(path):
+        return path / "scores"
+    return (path.parent if path.exists() else absolute(".")) / f"{path.name}-scores"

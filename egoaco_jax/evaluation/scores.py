@@ -6,23 +6,44 @@ import dataclasses
 import io
 import json
 import zipfile
+import zlib
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from etils import epath
 
-from egoaco_jax.errors import UserError
-from egoaco_jax.files import write_atomically
-from egoaco_jax.vocabulary import TASKS, Vocabulary
+from egoaco_jax.errors import NewerFormat, UserError
+from egoaco_jax.files import absolute, check_writable, write_keeping_earlier
+from egoaco_jax.vocabulary import Label, Vocabulary
 
 if TYPE_CHECKING:
     from egoaco_jax.data.dataset import Dataset
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # added `places`, `seen`, `from_seen_video` and `source`
 _HEADER = "egoaco_scores"
+_UNREADABLE = (ValueError, LookupError, TypeError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error)
 
-Label = tuple[str, str]  # A verb and a noun, by name.
+
+class Place(NamedTuple):
+    """Where a clip is. `footage` stands for its video's content, and is empty if the dataset lacks that."""
+
+    video: str
+    footage: str
+    start: float
+    stop: float
+
+
+class Source(NamedTuple):
+    """What gave the scores. The defaults are for files of format version 1."""
+
+    weights: str = "not recorded"
+    step: int | None = None
+    steps: int | None = None
+    views: int | None = None
+    crop: str = "not recorded"
+    chosen_on_these_clips: bool = False
+    knows_what_it_saw: bool = False  # if not, clips that are not marked as seen may have been
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -40,42 +61,66 @@ class Scores:
     skipped_videos: tuple[str, ...] = ()
     # What the model learnt from, on EPIC-KITCHENS-100's scale: sls_pt, sls_tl and sls_td.
     supervision: Mapping[str, int] = dataclasses.field(default_factory=dict)
+    places: tuple[Place, ...] = ()  # one for each clip, or none in format version 1
+    seen: frozenset[int] = frozenset()  # the rows whose footage the model has learned from
+    from_seen_video: frozenset[int] = frozenset()  # those of a video that it has learned from any part of
+    source: Source = dataclasses.field(default_factory=Source)
 
     def __post_init__(self) -> None:
-        for task in TASKS:
+        for task in self.vocabulary.tasks:
             expected = (len(self.ids), len(self.vocabulary.names(task)))
             if self.logits[task].shape != expected:
                 raise ValueError(f"the {task} logits have shape {self.logits[task].shape}, not {expected}")
 
+    @property
+    def has_held_out_labels(self) -> bool:
+        return any(label and row not in self.seen for row, label in enumerate(self.labels))
+
+    @property
+    def judged_labels(self) -> list[Label | None]:
+        """The labels that enter the figures: those of held-out clips or, if there are none, all."""
+        left_out = self.seen if self.has_held_out_labels else ()
+        return [None if row in left_out else label for row, label in enumerate(self.labels)]
+
     @classmethod
     def of_split(
-        cls, dataset: Dataset, split_name: str, vocabulary: Vocabulary, logits: Mapping[str, np.ndarray]
+        cls,
+        dataset: Dataset,
+        split: str,
+        vocabulary: Vocabulary,
+        logits: Mapping[str, np.ndarray],
+        **rest: Any,
     ) -> Scores:
-        """Pairs `logits`, one row a clip in the split's order, with the split's ids and labels."""
-        clips = list(dataset[split_name])
+        """Pairs `logits`, one row a clip in the split's order, with the split's clips."""
+        clips = list(dataset[split])
         return cls(
             ids=tuple(clip.id for clip in clips),
             vocabulary=vocabulary,
-            logits={task: np.asarray(logits[task], np.float32) for task in TASKS},
-            labels=tuple((clip.verb, clip.noun) if clip.verb and clip.noun else None for clip in clips),
+            logits={task: np.asarray(logits[task], np.float32) for task in vocabulary.tasks},
+            labels=tuple(clip.label for clip in clips),
             participants=tuple(clip.participant for clip in clips),
-            split=split_name,
+            split=split,
             dataset=dataset.name,
             fingerprint=dataset.fingerprint,
-            official=dataset.official,
             skipped_videos=tuple(dataset.skipped_videos),
+            places=places_in(dataset, split),
+            **rest,
         )
 
     def save(self, path: epath.PathLike) -> None:
-        """Writes a NumPy archive. It replaces an earlier score file, but no other kind of file."""
-        path = epath.Path(path)
+        """Writes a NumPy archive. Earlier scores there are kept beside it, and any other file is refused."""
+        path = absolute(path)
         check_destination(path)
-        header = {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
-        header |= {"format_version": FORMAT_VERSION, "vocabulary": self.vocabulary.to_json()}
-        arrays = {**header.pop("logits"), _HEADER: np.frombuffer(json.dumps(header).encode(), np.uint8)}
+        header: dict[str, Any] = vars(self) | {
+            "format_version": FORMAT_VERSION,
+            "vocabulary": self.vocabulary.to_json(),
+            "source": self.source._asdict(),
+        }
+        arrays = dict(header.pop("logits"))
+        arrays[_HEADER] = np.frombuffer(json.dumps(header, default=sorted).encode(), np.uint8)
         archive = io.BytesIO()
         np.savez(archive, allow_pickle=False, **arrays)
-        write_atomically(path, archive.getvalue())
+        write_keeping_earlier(path, archive.getvalue())
 
     @classmethod
     def load(cls, path: epath.PathLike) -> Scores:
@@ -85,16 +130,30 @@ class Scores:
         try:
             with np.load(io.BytesIO(path.read_bytes()), allow_pickle=False) as archive:
                 header = json.loads(archive[_HEADER].tobytes())
-                if header.pop("format_version") > FORMAT_VERSION:
-                    raise UserError(f"{path} was written by a newer egoaco-jax. Upgrade to read it.")
-                header |= {key: tuple(header[key]) for key in ("ids", "participants", "skipped_videos")}
-                header["labels"] = tuple(label and tuple(label) for label in header["labels"])
-                header["vocabulary"] = Vocabulary.from_json(header["vocabulary"])
-                return cls(logits={task: archive[task] for task in TASKS}, **header)
-        except (ValueError, KeyError, TypeError, EOFError, zipfile.BadZipFile) as error:
+                NewerFormat.check(path, header.pop("format_version"), FORMAT_VERSION)
+                header |= {key: _READERS[key](value) for key, value in header.items() if key in _READERS}
+                return cls(logits={task: archive[task] for task in header["vocabulary"].tasks}, **header)
+        except _UNREADABLE as error:
             raise UserError(
-                f"{path} is damaged or is not a score file. Write one with `egoaco evaluate`."
+                f"{path} is damaged or is not a score file. Write it again with `egoaco evaluate`."
             ) from error
+
+
+_READERS: dict[str, Any] = {
+    **dict.fromkeys(("ids", "participants", "skipped_videos"), tuple),
+    **dict.fromkeys(("seen", "from_seen_video"), frozenset),
+    "labels": lambda labels: tuple(label and tuple(label) for label in labels),
+    "places": lambda places: tuple(Place(*place) for place in places),
+    "source": lambda source: Source(**source),
+    "vocabulary": Vocabulary.from_json,
+}
+
+
+def places_in(dataset: Dataset, split: str) -> tuple[Place, ...]:
+    return tuple(
+        Place(clip.video, clip.footage if dataset.knows_footage else "", clip.start, clip.stop)
+        for clip in dataset[split]
+    )
 
 
 def zip_members(path: epath.Path) -> set[str]:
@@ -102,10 +161,14 @@ def zip_members(path: epath.Path) -> set[str]:
     try:
         with path.open("rb") as file, zipfile.ZipFile(file) as archive:
             return set(archive.namelist())
-    except (zipfile.BadZipFile, IsADirectoryError):
+    except (*_UNREADABLE, IsADirectoryError):
         return set()
 
 
 def check_destination(path: epath.Path) -> None:
-    if path.exists() and f"{_HEADER}.npy" not in zip_members(path):
-        raise UserError(f"{path} exists and is not a score file. Choose another name with --out.")
+    if path.exists():
+        members = zip_members(path)
+        is_cut_off = not members and path.suffix == ".npz" and not path.is_dir()
+        if f"{_HEADER}.npy" not in members and not is_cut_off:
+            raise UserError(f"{path} exists and is not a score file. Choose another name with --out.")
+    check_writable(path.parent)

@@ -12,23 +12,20 @@ from egoaco_jax import devices
 from egoaco_jax.console import progress
 from egoaco_jax.data.pipeline import evaluation_batch, prefetched
 from egoaco_jax.description import Description
-from egoaco_jax.models.recognizer import Inputs, average_views
+from egoaco_jax.models.recognizer import Inputs, Recognizer, average_views
 from egoaco_jax.video.frames import FrameSource
-from egoaco_jax.vocabulary import TASKS
 from egoaco_jax.weights import Weights, nest
 
 
 class Scorer:
     """Compiles once, so keep it to score again. Every host must call it, and each gets all the logits."""
 
-    def __init__(self, description: Description, shares_conv5: bool = False) -> None:
+    def __init__(self, description: Description, model: Recognizer) -> None:
         self._views, self._config = description.views, description.config
         self._mesh = devices.data_mesh()
-        model = description.build_model(shares_conv5=shares_conv5)
 
         def logits(weights: Weights, views: Inputs) -> dict[str, jax.Array]:
-            prediction = average_views(model, nest(weights), views)
-            return {task: getattr(prediction, task) for task in TASKS}
+            return average_views(model, nest(weights), views).logits
 
         by_clip = PartitionSpec(devices.AXIS)
         self.logits = devices.jit(
@@ -66,7 +63,7 @@ class Scorer:
                     results[-2] = jax.device_get(results[-2])
                     bar.update(batch_size)
                 on_batch()
-        return {task: np.concatenate([batch[task] for batch in results])[: len(clips)] for task in TASKS}
+        return {task: np.concatenate([batch[task] for batch in results])[: len(clips)] for task in results[0]}
 
     def _batch_size(self) -> int:
         """As many views as a training micro-batch has clips, which is known to fit."""

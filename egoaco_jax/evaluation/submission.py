@@ -4,8 +4,8 @@ import dataclasses
 import io
 import json
 import zipfile
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 from etils import epath
@@ -13,7 +13,7 @@ from etils import epath
 from egoaco_jax.errors import UserError
 from egoaco_jax.evaluation.ranking import best_classes, best_pairs
 from egoaco_jax.evaluation.scores import Scores, zip_members
-from egoaco_jax.files import write_atomically
+from egoaco_jax.files import absolute, check_writable, write_keeping_earlier
 from egoaco_jax.vocabulary import UNKNOWN
 
 ACTIONS_PER_CLIP = 100
@@ -75,8 +75,10 @@ def _actions(scores: Scores, source: str) -> tuple[np.ndarray, np.ndarray]:
     return np.array(scores.vocabulary.pairs)[best], np.take_along_axis(scores.logits["action"], best, axis=1)
 
 
-def action_source(members: Mapping[str, Scores], asked: str | None) -> str:
+def _action_source(members: Mapping[str, Scores], asked: str | None) -> str:
     """The action head where it can name a hundred pairs, else the verb × noun product."""
+    if asked not in (None, "head", "product"):
+        raise UserError(f"--actions is {asked!r}: choose head or product.")
     named = min(sum(verb != UNKNOWN for verb, _ in scores.vocabulary.pairs) for scores in members.values())
     if asked == "head" and named < ACTIONS_PER_CLIP:
         raise UserError(
@@ -85,7 +87,7 @@ def action_source(members: Mapping[str, Scores], asked: str | None) -> str:
     return asked or ("head" if named >= ACTIONS_PER_CLIP else "product")
 
 
-def declarations(members: Mapping[str, Scores], asked: Mapping[str, int | None]) -> dict[str, int]:
+def _declarations(members: Mapping[str, Scores], asked: Mapping[str, int | None]) -> dict[str, int]:
     """EPIC-KITCHENS-100's supervision levels: those asked for, else those recorded by `evaluate`."""
     recorded = next(iter(members.values())).supervision
     levels = {**recorded, **{key: level for key, level in asked.items() if level is not None}}
@@ -110,19 +112,47 @@ def _results(scores: Scores, source: str) -> dict[str, Any]:
     }
 
 
-def write_submission(
-    members: Mapping[str, Scores], out: epath.Path, source: str, levels: Mapping[str, int], partial: bool
-) -> None:
-    """Checks `members` (file name -> scores) against the challenge's rules, then writes the zip."""
+class Submission(NamedTuple):
+    file: epath.Path
+    clips: Mapping[str, int]  # by split
+    actions: str  # "head" or "product"
+    levels: Mapping[str, int]
+
+    def __str__(self) -> str:
+        lines = [
+            f"{s}: {n:,} clips, with actions ranked by the {self.actions}." for s, n in self.clips.items()
+        ]
+        declared = ", ".join(f"{key}={level}" for key, level in self.levels.items())
+        return "\n".join(lines + [f"Declared {declared}."] * bool(declared))
+
+
+def submit(
+    files: Sequence[epath.PathLike],
+    out: epath.PathLike,
+    actions: str | None = None,
+    partial: bool = False,
+    **levels: int | None,
+) -> Submission:
+    """Checks score files, one for each test split, against their challenge's rules, and writes its zip.
+
+    `actions` is "head" or "product". `levels` are EPIC-KITCHENS-100's `sls_pt`, `sls_tl` and `sls_td`.
+    """
+    destination, ours = absolute(out), [set(each.files.values()) for each in CHALLENGES.values()]
+    if destination.exists() and zip_members(destination) not in ours:
+        raise UserError(f"{out} exists and is not a submission. Choose another name with --out.")
+    check_writable(destination.parent)
+    members = {str(file): Scores.load(file) for file in files}
     challenge = _challenge(members)
+    declared, source = _declarations(members, levels), _action_source(members, actions)
     for path, scores in members.items():
         _check(path, scores, challenge, partial)
-    if out.exists() and zip_members(out) not in [set(each.files.values()) for each in CHALLENGES.values()]:
-        raise UserError(f"{out} exists and is not a submission. Choose another name with --out.")
     content = io.BytesIO()
-    with zipfile.ZipFile(content, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
+    with zipfile.ZipFile(content, "w") as archive:
         for scores in members.values():
-            header = {"version": challenge.version, "challenge": "action_recognition", **levels}
+            header = {"version": challenge.version, "challenge": "action_recognition", **declared}
             text = json.dumps({**header, "results": _results(scores, source)}, separators=(",", ":"))
-            archive.writestr(challenge.files[scores.split], text)
-    write_atomically(out, content.getvalue())
+            undated = zipfile.ZipInfo(challenge.files[scores.split])  # the same scores give the same bytes
+            undated.external_attr = 0o644 << 16
+            archive.writestr(undated, text, zipfile.ZIP_DEFLATED, compresslevel=1)
+    write_keeping_earlier(destination, content.getvalue())
+    return Submission(destination, {each.split: len(each.ids) for each in members.values()}, source, declared)

@@ -3,7 +3,8 @@
 import dataclasses
 import functools
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from typing import Any, cast
 
 import jax
 import numpy as np
@@ -14,16 +15,16 @@ from egoaco_jax.description import Description
 from egoaco_jax.errors import UserError
 from egoaco_jax.inference.results import Explanation, Ranking
 from egoaco_jax.inference.segments import Segment
+from egoaco_jax.inference.sources import AnyClip, Time, VideoPath, frame_source, is_several, seconds
 from egoaco_jax.inference.timeline import Timeline
 from egoaco_jax.models import Prediction
 from egoaco_jax.models.recognizer import average_views
-from egoaco_jax.store.exports import read_model
+from egoaco_jax.store.models import read_model
 from egoaco_jax.video.frames import FrameSource
 from egoaco_jax.video.stored import StoredVideo
-from egoaco_jax.vocabulary import TASKS
-from egoaco_jax.weights import Weights, conv5_copies_are_equal, nest
+from egoaco_jax.weights import Weights, nest
 
-VideoPath = str | os.PathLike[str]
+_BRANCH_ORDER = ("object", "context", "action", "flow")  # as in Fig. 4
 
 
 class Model:
@@ -31,15 +32,13 @@ class Model:
 
     def __init__(self, description: Description, weights: Weights) -> None:
         self.description, self.vocabulary = description, description.vocabulary
-        self.module = description.build_model(shares_conv5=conv5_copies_are_equal(weights))
+        self.module = description.build_model().sharing_branches(weights)
         self.variables = nest(jax.device_put(weights))
         # Not `quick`, so that it rounds as its exported program does under a plain `jax.jit`.
         self._forward = devices.jit(functools.partial(average_views, self.module), quick=False)
 
     def __repr__(self) -> str:
-        model = self.description.config.model
-        classes = ", ".join(f"{len(self.vocabulary.names(task))} {task}s" for task in TASKS)
-        return f"Model({model.family} on {model.backbone}: {classes})"
+        return f"Model({self.description})"
 
     def logits(self, frames: np.ndarray | None = None, flow: np.ndarray | None = None) -> Prediction:
         """For clips that are already sampled and cropped, with any number of steps T.
@@ -56,37 +55,37 @@ class Model:
         return jax.device_get(self._forward(self.variables, views))
 
     def predict(
-        self,
-        video: VideoPath | FrameSource,
-        start: float | None = None,
-        stop: float | None = None,
-        top: int | None = 5,
-    ) -> Ranking:
-        """The likeliest classes for seconds `start` to `stop` of a video file, or for a dataset's clip."""
-        return self.explain(video, start, stop, top).ranking
+        self, video: AnyClip | Sequence[AnyClip], start: Time = None, stop: Time = None, top: int | None = 5
+    ) -> Any:
+        """The likeliest classes for a clip, or a list of them for a list of clips.
+
+        A clip is a video file from `start` to `stop`, a tuple of those three, a dataset's clip, or
+        uint8 RGB frames [N, H, W, 3].
+        """
+        if is_several(video):
+            return [self.explain(clip, start, stop, top).ranking for clip in cast(Sequence, video)]
+        return self.explain(cast(AnyClip, video), start, stop, top).ranking
 
     def explain(
-        self,
-        video: VideoPath | FrameSource,
-        start: float | None = None,
-        stop: float | None = None,
-        top: int | None = 5,
+        self, video: AnyClip, start: Time = None, stop: Time = None, top: int | None = 5
     ) -> Explanation:
         """`predict`, with the frames of the first test view and the model's attention over them."""
-        source, settings = self._source(video, start, stop), self.description.views
+        source, settings = frame_source(video, self.description.frames, start, stop), self.description.views
         views = evaluation_views(source, settings)
         batch = self._forward(self.variables, {stream: x[None] for stream, x in views.items()})
         prediction = jax.tree.map(lambda x: x[0], jax.device_get(batch))
-        ranking = Ranking.of({task: getattr(prediction, task) for task in TASKS}, self.vocabulary, top)
-        branches = sorted(prediction.attention, key=("object", "context", "action", "flow").index)
+        ranking = Ranking.of(prediction.logits, self.vocabulary, top)
+        branches = sorted(prediction.attention, key=lambda name: (*_BRANCH_ORDER, name).index(name))
         attention = {branch: prediction.attention[branch].astype(np.float32) for branch in branches}
-        return Explanation(ranking, self._shown_frames(source, views), attention, prediction.entries)
+        _, _, rows, columns = settings.test_crops[0].box(*source.size)
+        frames = self._shown_frames(source, views)
+        return Explanation(ranking, frames, attention, prediction.entries, aspect=columns / rows)
 
     def timeline(
         self,
         video: VideoPath,
-        start: float | None = None,
-        stop: float | None = None,
+        start: Time = None,
+        stop: Time = None,
         window: float | None = None,
         stride: float | None = None,
         threshold: float = 0.0,
@@ -96,19 +95,12 @@ class Model:
         A `window` of seconds, by default as long as a typical training clip, moves by `stride`, by default
         a quarter of it. A window whose best action is less likely than `threshold` is left unnamed.
         """
-        clip = StoredVideo(video, self.description.frames, start, stop)
+        clip = StoredVideo(video, self.description.frames, seconds(start), seconds(stop))
         return self._timeline.segments(clip, window, stride, threshold)
 
     @functools.cached_property
     def _timeline(self) -> Timeline:
         return Timeline(self.description, self.module, self.variables)
-
-    def _source(self, video: VideoPath | FrameSource, start: float | None, stop: float | None) -> FrameSource:
-        if isinstance(video, str | os.PathLike):
-            return StoredVideo(video, self.description.frames, start, stop)
-        if start is not None or stop is not None:
-            raise UserError("start and stop are for a video file: a dataset's clip is cut already")
-        return video
 
     def _shown_frames(self, source: FrameSource, views: Views) -> np.ndarray:
         """One RGB frame for each step: the middle of its snippet, or what a flow model never saw."""
@@ -121,5 +113,4 @@ class Model:
 
 def load(source: str | os.PathLike[str]) -> Model:
     """Opens a run folder, an exported folder, or an export on Hugging Face: "OWNER/NAME[@REVISION]"."""
-    devices.use_compilation_cache()
     return Model(*read_model(source))

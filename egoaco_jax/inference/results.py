@@ -8,8 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from egoaco_jax.errors import UserError
 from egoaco_jax.evaluation.ranking import softmax
-from egoaco_jax.vocabulary import TASKS, Vocabulary
+from egoaco_jax.vocabulary import PAIR_TASKS, Vocabulary
 
 
 class Guess(NamedTuple):
@@ -22,7 +23,7 @@ class Guess(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class Ranking:
-    """The likeliest classes, best first."""
+    """The likeliest classes, best first. A model of single labels has no verbs or nouns."""
 
     verbs: tuple[Guess, ...]
     nouns: tuple[Guess, ...]
@@ -32,19 +33,24 @@ class Ranking:
     def of(cls, logits: Mapping[str, np.ndarray], vocabulary: Vocabulary, top: int | None) -> Ranking:
         """`logits` maps each task to [classes]. A `top` of None keeps every class."""
 
+        if top is not None and top < 1:
+            raise UserError(f"top is {top}: use a number from 1 up, or None for every class")
+
         def ranked(task: str) -> tuple[Guess, ...]:
+            if task not in vocabulary.tasks:
+                return ()
             probabilities, names = softmax(logits[task]), vocabulary.names(task)
             best = np.argsort(-probabilities, kind="stable")[:top]
             return tuple(Guess(names[i], float(probabilities[i])) for i in best)
 
-        return cls(*map(ranked, TASKS))
+        return cls(*map(ranked, PAIR_TASKS))
 
     def to_json(self) -> dict[str, list[dict[str, str | float]]]:
-        return {key: [guess._asdict() for guess in guesses] for key, guesses in vars(self).items()}
+        return {key: [guess._asdict() for guess in guesses] for key, guesses in vars(self).items() if guesses}
 
     def __str__(self) -> str:
-        rows = zip(TASKS, (self.verbs, self.nouns, self.actions), strict=True)
-        return "\n".join(f"{task:<8}{', '.join(map(str, guesses))}" for task, guesses in rows)
+        rows = zip(PAIR_TASKS, (self.verbs, self.nouns, self.actions), strict=True)
+        return "\n".join(f"{task:<8}{', '.join(map(str, guesses))}" for task, guesses in rows if guesses)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -55,3 +61,4 @@ class Explanation:
     frames: np.ndarray  # uint8 [T, H, W, 3], as the model saw them
     attention: Mapping[str, np.ndarray]  # branch -> [T, h, w]
     entries: Mapping[str, np.ndarray]  # branch -> [T], the dictionary entry chosen for each frame
+    aspect: float = 1.0  # width over height of what the square frames show

@@ -26,10 +26,9 @@ from egoaco_jax.errors import UserError
 from egoaco_jax.evaluation.ranking import softmax
 from egoaco_jax.inference.segments import Segment, merge_neighbours
 from egoaco_jax.models import Prediction, Recognizer
-from egoaco_jax.models.encoder import DEPTH
 from egoaco_jax.models.recognizer import Inputs
 from egoaco_jax.video.clip import VideoClip
-from egoaco_jax.vocabulary import UNKNOWN
+from egoaco_jax.vocabulary import Vocabulary
 
 _MOST_WINDOWS_AT_ONCE = 5
 
@@ -62,7 +61,7 @@ class Timeline:
     def __init__(self, description: Description, module: Recognizer, variables: Mapping[str, Any]) -> None:
         self._description, self._views, self._variables = description, description.views, variables
         # Where frames meet inside the backbone, windows share only the decoding.
-        depth = DEPTH if module.encodes_steps_alone else 0
+        depth = len(description.backbone.stages) if module.encodes_steps_alone else 0
 
         def classify(
             variables: Mapping[str, Any], chunk: Inputs, following: Inputs, offsets: Array
@@ -98,11 +97,8 @@ class Timeline:
             for index, prediction in enumerate(self.predictions(clip, windows)):
                 probabilities = softmax(np.asarray(prediction.action)[0])
                 action = int(probabilities.argmax())
-                verb, noun = vocabulary.pairs[action]
-                if verb == UNKNOWN:
-                    verb, noun = int(np.argmax(prediction.verb)), int(np.argmax(prediction.noun))
                 start, stop = (begin + length * windows.border(i) for i in (index, index + 1))
-                names = vocabulary.verbs[verb], vocabulary.nouns[noun], vocabulary.actions[action]
+                names = *_verb_and_noun(vocabulary, action, prediction), vocabulary.actions[action]
                 yield Segment(start, stop, *names, float(probabilities[action]))
                 bar.update()
 
@@ -136,3 +132,14 @@ class Timeline:
                 ready, ahead = ahead, decoder.submit(read, first)
                 yield ready.result()
             yield ahead.result()
+
+
+def _verb_and_noun(
+    vocabulary: Vocabulary, action: int, prediction: Prediction
+) -> tuple[str | None, str | None]:
+    if vocabulary.labels:
+        return None, None
+    verb, noun = vocabulary.pairs[action]
+    if not vocabulary.names_actions:
+        verb, noun = int(np.argmax(prediction.verb)), int(np.argmax(prediction.noun))
+    return vocabulary.verbs[verb], vocabulary.nouns[noun]

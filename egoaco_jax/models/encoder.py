@@ -1,31 +1,38 @@
-"""Runs a backbone over the frames of a clip, with one copy of conv5_x for each branch of the head."""
+"""Runs a backbone over the frames of a clip, with a copy of its last stages for each branch of the head."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import flax.linen as nn
+import jax
 import jax.numpy as jnp
 from jax import Array
 from jax.typing import DTypeLike
 
-from egoaco_jax.backbones import BACKBONES, LAYERS, Preprocessing
-from egoaco_jax.models.tsn import HFBlock
-
-DEPTH = len(LAYERS)
+from egoaco_jax.backbones import Backbone, Block, Preprocessing
 
 
-class Layer(nn.Module):
-    """One of a backbone's five layers, over [B, T, ...]."""
+class Place(NamedTuple):
+    """Where a weight lies in an encoder."""
 
-    backbone: str
-    layer: str
-    hf: bool
+    stage: str
+    branch: str | None  # None in the trunk
+    block: Block | None  # None in a gate
+    path: tuple[str, ...]  # within the block or gate
+
+
+class Stage(nn.Module):
+    """A backbone's stage over [B, T, ...]."""
+
+    backbone: Backbone
+    stage: str
+    gate: Any
     remat: bool
 
     @nn.compact
     def __call__(self, x: Array) -> Array:
-        for i, block in enumerate(BACKBONES[self.backbone].layers[self.layer]):
-            if self.hf and block.takes_hf:
-                x = self._maybe_remat(HFBlock)(name=f"hf{i}")(x)
+        for i, block in enumerate(self.backbone.stages[self.stage]):
+            if self.gate and block.takes_gate:
+                x = self._maybe_remat(self.gate)(name=f"hf{i}")(x)
             frames = x.reshape(-1, *x.shape[2:])
             frames = self._maybe_remat(block.module)(**block.options, name=f"block{i}")(frames)
             x = frames.reshape(*x.shape[:2], *frames.shape[1:])
@@ -38,38 +45,67 @@ class Layer(nn.Module):
 class Encoder(nn.Module):
     """From uint8 frames [B, T·snippet, H, W, C] to features [B, T, h, w, K], one array for each branch."""
 
-    backbone: str
+    backbone: Backbone
     preprocessing: Preprocessing
     branches: tuple[str, ...]
-    hf: bool = False
+    gate: Any = None  # a module over [B, T, H, W, C] that goes before the blocks
     remat: bool = False
     dtype: DTypeLike = jnp.float32
-    # Set only while every copy of conv5_x is frozen and equal: the first then serves all branches.
-    shares_conv5: bool = False
+    # Set only while the branches' copies are frozen and equal: the first then serves all.
+    shares_branches: bool = False
 
     @nn.compact
-    def __call__(self, x: Any, start: int = 0, stop: int = DEPTH) -> Any:
-        """Runs layers `start` to `stop`, so that the work below a layer can be done once and kept."""
-        for layer in LAYERS[start:stop]:
-            if layer == LAYERS[0]:
+    def __call__(self, x: Any, start: int = 0, stop: int | None = None) -> Any:
+        """Runs stages `start` to `stop`, so that the work below a stage can be done once and kept.
+
+        Past the trunk, x is a tuple with an array for each copy.
+        """
+        names = tuple(self.backbone.stages)
+        for name in names[start:stop]:
+            if name == names[0]:
                 x = self._normalise(x)
-            if layer != LAYERS[-1]:
-                x = Layer(self.backbone, layer, self.hf, self.remat, name=layer)(x)
-                continue
-            branches = self.branches[:1] if self.shares_conv5 else self.branches
-            x = [Layer(self.backbone, layer, self.hf, self.remat, name=f"{layer}_{b}")(x) for b in branches]
-            # The mean is over what is left of a snippet.
-            x = tuple(copy.mean(2) if copy.ndim == 6 else copy for copy in x)
+            if name in self.backbone.trunk:
+                x = self._stage(name, None)(x)
+            else:
+                branches = self.branches[:1] if self.shares_branches else self.branches
+                inputs = x if isinstance(x, tuple) else (x,) * len(branches)
+                x = tuple(self._stage(name, b)(copy) for b, copy in zip(branches, inputs, strict=True))
+            if name == names[-1] and self.backbone.snippet > 1:
+                x = jax.tree.map(lambda left_of_snippet: left_of_snippet.mean(2), x)
         return x
 
-    def by_branch(self, features: tuple[Array, ...]) -> dict[str, Array]:
-        copies = features * len(self.branches) if self.shares_conv5 else features
-        return dict(zip(self.branches, copies, strict=True))
+    @nn.nowrap
+    def by_branch(self, encoded: Any) -> dict[str, Array]:
+        """The last stage's output, as the head reads it."""
+        copies = jax.tree.leaves(encoded)
+        return {branch: copies[i % len(copies)] for i, branch in enumerate(self.branches)}
+
+    @nn.nowrap
+    def module_names(self, stage: str) -> dict[str, str | None]:
+        """What a stage is called in weights' paths, and the branch that each name belongs to."""
+        branches = (None,) if stage in self.backbone.trunk else self.branches
+        return {_module_name(stage, branch): branch for branch in branches}
+
+    @nn.nowrap
+    def locate(self, module: str, unit: str, *path: str) -> Place:
+        """The place of the weight with this path below the encoder."""
+        stage = next(stage for stage in self.backbone.stages if module in self.module_names(stage))
+        index = unit.removeprefix("block")
+        block = self.backbone.stages[stage][int(index)] if index != unit else None
+        return Place(stage, self.module_names(stage)[module], block, path)
+
+    @nn.nowrap
+    def _stage(self, stage: str, branch: str | None) -> Stage:
+        return Stage(self.backbone, stage, self.gate, self.remat, name=_module_name(stage, branch))
 
     def _normalise(self, frames: Array) -> Array:
         if self.preprocessing.bgr:
             frames = frames[..., ::-1]
         mean, std = jnp.array(self.preprocessing.mean), jnp.array(self.preprocessing.std)
         x = ((frames - mean) * (1 / std)).astype(self.dtype)
-        snippet = BACKBONES[self.backbone].snippet
+        snippet = self.backbone.snippet
         return x if snippet == 1 else x.reshape(len(x), -1, snippet, *x.shape[2:])
+
+
+def _module_name(stage: str, branch: str | None) -> str:
+    return f"{stage}_{branch}" if branch else stage

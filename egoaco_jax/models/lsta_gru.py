@@ -6,17 +6,14 @@ import flax.linen as nn
 import jax.numpy as jnp
 from jax import Array
 
+from egoaco_jax.models.head import Head, register_family
 from egoaco_jax.models.lsta import LSTA
 from egoaco_jax.models.prediction import MultiHead, Prediction
-from egoaco_jax.models.settings import Classes, HeadSettings
 
 
-class LSTAGRU(nn.Module):
+@register_family("lsta_gru")
+class LSTAGRU(Head):
     """CNN-LSTA's scores, averaged with those of two GRUs that read LSTA's output at each step."""
-
-    classes: Classes
-    settings: HeadSettings = HeadSettings()
-    dictionary_size: int = 1000
 
     @nn.compact
     def __call__(self, features: Mapping[str, Array], dropout_keys: Array | None = None) -> Prediction:

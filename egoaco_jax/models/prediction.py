@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+import dataclasses
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any
 
 import flax.linen as nn
 import jax
@@ -18,35 +20,46 @@ from egoaco_jax.models.settings import Classes, HeadSettings
 
 @struct.dataclass
 class Prediction:
-    """Logits [B, classes], and by branch the attention [B, T, H, W] and its dictionary entries [B, T]."""
+    """Logits [B, classes], and by branch the attention [B, T, H, W] and its dictionary entries [B, T].
 
-    verb: Array
-    noun: Array
+    A model of single labels has None for `verb` and `noun`.
+    """
+
+    verb: Any
+    noun: Any
     action: Array
     attention: dict[str, Array] = struct.field(default_factory=dict)
     entries: dict[str, Array] = struct.field(default_factory=dict)
 
+    @property
+    def logits(self) -> dict[str, Array]:
+        """By task, for the tasks that the model has."""
+        every = {"verb": self.verb, "noun": self.noun, "action": self.action}
+        return {task: logits for task, logits in every.items() if logits is not None}
+
+    def with_logits(self, logits: Mapping[str, Any]) -> Prediction:
+        return dataclasses.replace(self, **logits)
+
     def explained_by(self, **branches: Pooled) -> Prediction:
         attention = {name: p.attention for name, p in branches.items() if p.attention is not None}
         entries = {name: p.entry for name, p in branches.items() if p.entry is not None}
-        return Prediction(
-            self.verb, self.noun, self.action, self.attention | attention, self.entries | entries
-        )
+        return dataclasses.replace(self, attention=self.attention | attention, entries=self.entries | entries)
 
     def averaged_with(self, other: Prediction) -> Prediction:
-        logits = (self.verb + other.verb) / 2, (self.noun + other.noun) / 2, (self.action + other.action) / 2
-        return Prediction(*logits, self.attention | other.attention, self.entries | other.entries)
+        return self.with_logits(jax.tree.map(lambda a, b: (a + b) / 2, self.logits, other.logits))
 
     def completed(self, supervised: Collection[str], pairs: Sequence[tuple[int, int]]) -> Prediction:
         """Replaces the heads that no loss trains with what the trained ones imply (Table IV)."""
-        verb_of, noun_of = np.array(pairs).T
-        verb, noun, action = self.verb, self.noun, self.action
+        if not pairs:
+            return self
+        class_of = dict(zip(("verb", "noun"), np.array(pairs).T, strict=True))
         if "action" not in supervised:
-            action = nn.log_softmax(verb)[:, verb_of] + nn.log_softmax(noun)[:, noun_of]
-        else:
-            verb = verb if "verb" in supervised else _marginal(action, verb_of, verb.shape[-1])
-            noun = noun if "noun" in supervised else _marginal(action, noun_of, noun.shape[-1])
-        return Prediction(verb, noun, action, self.attention, self.entries)
+            verb, noun = (nn.log_softmax(self.logits[task])[:, of] for task, of in class_of.items())
+            return self.with_logits({"action": verb + noun})
+        derived = class_of.keys() - set(supervised)
+        return self.with_logits(
+            {task: _marginal(self.action, class_of[task], self.logits[task].shape[-1]) for task in derived}
+        )
 
 
 def _marginal(action_logits: Array, class_of_action: np.ndarray, classes: int) -> Array:
@@ -58,7 +71,7 @@ def _marginal(action_logits: Array, class_of_action: np.ndarray, classes: int) -
 class MultiHead(nn.Module):
     """Fig. 3: the action layer reads every descriptor, and its logits bias the verb and noun layers.
 
-    The verb layer reads the first descriptor.
+    The verb layer reads the first descriptor. Single labels have the action layer alone.
     """
 
     classes: Classes
@@ -70,11 +83,13 @@ class MultiHead(nn.Module):
     def setup(self) -> None:
         kaiming, classes = self.settings.form.kaiming_init, self.classes
         small = KAIMING if kaiming else nn.initializers.normal(0.001)
+        self.action = Linear(sum(self.sizes), classes.action, small)
+        if not classes.verb:
+            return
         self.verb = Linear(self.sizes[0], classes.verb, small)
         self.noun = Linear(
             self.sizes[self.noun_descriptor], classes.noun, KAIMING if kaiming else linear_init()
         )
-        self.action = Linear(sum(self.sizes), classes.action, small)
         if self.settings.bias_control:
             self.action_to_verb = Linear(classes.action, classes.verb, small)
             self.action_to_noun = Linear(classes.action, classes.noun, small)
@@ -85,6 +100,8 @@ class MultiHead(nn.Module):
         )
         descriptors = jnp.split(joined, np.cumsum(self.sizes)[:-1], axis=-1)
         action = self.action(joined) / (len(descriptors) if self.settings.form.sums_descriptors else 1)
+        if not self.classes.verb:
+            return Prediction(None, None, action)
         verb, noun = self.verb(descriptors[0]), self.noun(descriptors[self.noun_descriptor])
         if self.settings.bias_control:
             verb, noun = verb + self.action_to_verb(action), noun + self.action_to_noun(action)

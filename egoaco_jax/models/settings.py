@@ -5,9 +5,11 @@ from typing import NamedTuple
 
 
 class Classes(NamedTuple):
-    verb: int
-    noun: int
-    action: int
+    """How many each task has. Single labels are actions, with no verbs or nouns."""
+
+    verb: int = 0
+    noun: int = 0
+    action: int = 0
 
 
 @dataclasses.dataclass(frozen=True)

@@ -7,16 +7,14 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from egoaco_jax.models.head import Head, register_family
 from egoaco_jax.models.layers import centred
 from egoaco_jax.models.prediction import MultiHead, Prediction
-from egoaco_jax.models.settings import Classes, HeadSettings
 
 
-class TSN(nn.Module):
+@register_family("tsn")
+class TSN(Head):
     """Classifies the mean feature of the clip, which equals averaging linear scores over space and time."""
-
-    classes: Classes
-    settings: HeadSettings = HeadSettings()
 
     @nn.compact
     def __call__(self, features: Mapping[str, Array], dropout_keys: Array | None = None) -> Prediction:
@@ -48,3 +46,8 @@ class HFBlock(nn.Module):
         moved = (gate * x)[:, 1:]  # the first frame has no one to give to
         none = jnp.zeros_like(x[:, :1])
         return x - jnp.concatenate([none, moved], axis=1) + jnp.concatenate([moved, none], axis=1)
+
+
+@register_family("hf_tsn")
+class HFTSN(TSN):
+    gate = HFBlock

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from egoaco_jax.models.cap import CAP, Pooled, attend
+from egoaco_jax.models.head import Head, register_family
 from egoaco_jax.models.layers import Conv, Linear, centred, dropout
 from egoaco_jax.models.lsta import LSTA
 from egoaco_jax.models.prediction import MultiHead, Prediction, as_dictionary
@@ -15,8 +16,10 @@ from egoaco_jax.models.settings import Classes, HeadSettings
 
 
 def _verb_layer(x: Array, classes: Classes) -> Linear:
-    """Learns verbs in the flow stream's first stage, and directs its attention from then on."""
-    return Linear(x.shape[-1], classes.verb, nn.initializers.normal(0.001), name="flow_verbs")
+    """Learns verbs, or single labels, in the flow stream's first stage, and then directs its attention."""
+    return Linear(
+        x.shape[-1], classes.verb or classes.action, nn.initializers.normal(0.001), name="flow_verbs"
+    )
 
 
 def _pool_by_verb(x: Array, verbs: Linear, settings: HeadSettings) -> Pooled:
@@ -24,9 +27,11 @@ def _pool_by_verb(x: Array, verbs: Linear, settings: HeadSettings) -> Pooled:
     return CAP(normalised=settings.form.normalised_attention)(x, as_dictionary(verbs))
 
 
-class FlowStream(nn.Module):
-    classes: Classes
-    settings: HeadSettings = HeadSettings()
+@register_family("flow")
+class FlowStream(Head):
+    @classmethod
+    def branches(cls, settings: HeadSettings) -> dict[str, tuple[str, ...]]:
+        return {"flow": ("flow",)}
 
     @nn.compact
     def __call__(self, features: Mapping[str, Array], dropout_keys: Array | None = None) -> Prediction:
@@ -38,19 +43,22 @@ class FlowStream(nn.Module):
             descriptor = centred(self, flow.descriptor / x.shape[1], "flow", settings.form)
             return classifier([descriptor], dropout_keys).explained_by(flow=flow)
         mean = centred(self, x.mean((1, 2, 3), dtype=jnp.float32), "flow", settings.form)
-        verb = verbs(dropout(mean, settings.dropout, dropout_keys, stream=1))
-        return dataclasses.replace(classifier([mean], dropout_keys), verb=verb)
+        logits = verbs(dropout(mean, settings.dropout, dropout_keys, stream=1))
+        return classifier([mean], dropout_keys).with_logits(
+            {"verb" if self.classes.verb else "action": logits}
+        )
 
 
-class TwoStream(nn.Module):
+@register_family("two_stream")
+class TwoStream(Head):
     """LSTA on appearance and a ConvLSTM on motion, each with the other's features as a bias on its gates.
 
     The fusion kernels start at zero, so a trained appearance stream starts out unchanged.
     """
 
-    classes: Classes
-    settings: HeadSettings = HeadSettings()
-    dictionary_size: int = 1000
+    @classmethod
+    def branches(cls, settings: HeadSettings) -> dict[str, tuple[str, ...]]:
+        return {"rgb": ("action",), "flow": ("flow",)}
 
     @nn.compact
     def __call__(self, features: Mapping[str, Array], dropout_keys: Array | None = None) -> Prediction:

@@ -1,7 +1,7 @@
 """Attention maps over their frames, as in Fig. 4 of the paper: a picture and a video."""
 
+import io
 from collections.abc import Iterator
-from pathlib import Path
 
 import av
 import cv2
@@ -33,7 +33,7 @@ def overlay(frame: np.ndarray, heat: np.ndarray) -> np.ndarray:
 
 def _tiles(explanation: Explanation, height: int) -> dict[str, np.ndarray]:
     """The plain frames and each branch's overlays, all uint8 [T, height, width, 3]."""
-    size = round(height * explanation.frames.shape[2] / explanation.frames.shape[1]), height
+    size = max(1, round(height * explanation.aspect)), height
     frames = np.stack([cv2.resize(frame, size, interpolation=cv2.INTER_AREA) for frame in explanation.frames])
     tiles = {"frames": frames}
     for branch, maps in explanation.attention.items():
@@ -77,7 +77,7 @@ def draw_picture(
 ) -> np.ndarray:
     """A row of frames and a row for each branch, as uint8 RGB."""
     tiles = _tiles(explanation, tile)
-    steps = shown_steps(explanation, columns)
+    steps = shown_steps(explanation, max(1, round(columns / max(1, explanation.aspect))))
     across, down = tiles["frames"].shape[2] + _GAP, tile + _LINE
     canvas = _Canvas(heading, _LABEL_WIDTH + len(steps) * across, len(tiles) * down, font)
     for i, (row, images) in enumerate(tiles.items()):
@@ -111,13 +111,15 @@ def _video_frames(explanation: Explanation, heading: list[str], font: str, tile:
         yield canvas.pixels
 
 
-def write_video(explanation: Explanation, heading: list[str], path: Path, font: str = DEFAULT_FONT) -> None:
+def draw_video(explanation: Explanation, heading: list[str], font: str = DEFAULT_FONT) -> bytes:
     """Every sampled frame beside its maps, as H.264 that browsers and slides play."""
     frames = list(_video_frames(explanation, heading, font, tile=224))
-    with path.open("wb") as file, av.open(file, "w", format="mp4") as container:
+    file = io.BytesIO()
+    with av.open(file, "w", format="mp4") as container:
         stream = container.add_stream("libx264", rate=_VIDEO_FPS, options={"crf": "18", "preset": "fast"})
         codec = stream.codec_context
         codec.height, codec.width, codec.pix_fmt = *frames[0].shape[:2], "yuv420p"
         for frame in frames:
             container.mux(stream.encode(av.VideoFrame.from_ndarray(frame, format="rgb24")))
         container.mux(stream.encode())
+    return file.getvalue()

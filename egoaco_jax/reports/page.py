@@ -11,12 +11,12 @@ import jinja2
 import numpy as np
 import simplejpeg
 
-from egoaco_jax.evaluation.metrics import caveats, compute_metrics, metrics_table, names_actions
 from egoaco_jax.evaluation.ranking import softmax
-from egoaco_jax.evaluation.scores import Label, Scores
+from egoaco_jax.evaluation.scores import Scores
+from egoaco_jax.evaluation.summary import Evaluation
 from egoaco_jax.inference.results import Explanation, Ranking
 from egoaco_jax.reports.drawing import draw_picture
-from egoaco_jax.vocabulary import TASKS, UNKNOWN, Vocabulary
+from egoaco_jax.vocabulary import UNKNOWN, Label, Vocabulary, names_in
 
 MATRIX_CLASSES = 30  # A larger matrix fits no screen. The tables still list every class.
 _RIGHT_EXAMPLES = 3
@@ -42,20 +42,19 @@ class ClassRow:
 
 def _true_name(label: Label, task: str, vocabulary: Vocabulary) -> str:
     """The model's spelling of a label, if it has that class."""
-    place = TASKS.index(task)
-    index = vocabulary.encode(*label)[place]
-    return (*label, " ".join(label))[place] if index == UNKNOWN else vocabulary.names(task)[index]
+    index = vocabulary.encode(*label)[vocabulary.tasks.index(task)]
+    return names_in(label).get(task, label[0]) if index == UNKNOWN else vocabulary.names(task)[index]
 
 
-def _judged_tasks(scores: Scores) -> tuple[str, ...]:
-    return TASKS if names_actions(scores.vocabulary) else TASKS[:2]
+def _judged_tasks(vocabulary: Vocabulary) -> tuple[str, ...]:
+    return vocabulary.tasks if vocabulary.names_actions else vocabulary.tasks[:-1]
 
 
 def class_rows(scores: Scores, task: str) -> list[ClassRow]:
     """A row for each class that occurs in the split, commonest first."""
     names = scores.vocabulary.names(task)
     guesses: dict[str, collections.Counter[str]] = collections.defaultdict(collections.Counter)
-    for label, guess in zip(scores.labels, scores.logits[task].argmax(axis=1), strict=True):
+    for label, guess in zip(scores.judged_labels, scores.logits[task].argmax(axis=1), strict=True):
         if label:
             guesses[_true_name(label, task, scores.vocabulary)][names[guess]] += 1
     return sorted((ClassRow(*item) for item in guesses.items()), key=lambda row: (-row.clips, row.name))
@@ -76,9 +75,9 @@ def pick_examples(scores: Scores, mistakes: int) -> dict[str, list[int]]:
     surest = sorted(range(len(logits)), key=lambda i: -softmax(logits[i]).max())
     if not any(scores.labels):
         return {"Most confident predictions": surest[:mistakes]}
-    guesses = np.stack([scores.logits[task].argmax(axis=1) for task in TASKS], axis=1)
-    deciding = [2] if names_actions(scores.vocabulary) else [0, 1]  # The action, or else verb and noun.
-    labelled = ((i, label) for i, label in enumerate(scores.labels) if label)
+    guesses = np.stack([scores.logits[task].argmax(axis=1) for task in scores.vocabulary.tasks], axis=1)
+    deciding = [-1] if scores.vocabulary.names_actions else [0, 1]  # The action, or else verb and noun.
+    labelled = ((i, label) for i, label in enumerate(scores.judged_labels) if label)
     right = {i: (guesses[i] == scores.vocabulary.encode(*label))[deciding].all() for i, label in labelled}
     return {
         "Most confident mistakes": [i for i in surest if i in right and not right[i]][:mistakes],
@@ -91,7 +90,7 @@ def _example(scores: Scores, index: int, explanation: Explanation) -> dict[str, 
     return {
         "id": scores.ids[index],
         "label": scores.labels[index],
-        "ranking": Ranking.of({task: scores.logits[task][index] for task in TASKS}, scores.vocabulary, 3),
+        "ranking": Ranking.of({task: x[index] for task, x in scores.logits.items()}, scores.vocabulary, 3),
         "branches": list(explanation.attention),
         "jpeg": base64.b64encode(picture).decode(),
     }
@@ -99,7 +98,7 @@ def _example(scores: Scores, index: int, explanation: Explanation) -> dict[str, 
 
 def render_report(scores: Scores, title: str, explain: Callable[[int], Explanation], mistakes: int) -> str:
     """`explain` gives the explanation of a clip by its place in the split; few clips are asked for."""
-    tables = {task: rows for task in _judged_tasks(scores) if (rows := class_rows(scores, task))}
+    tables = {task: rows for task in _judged_tasks(scores.vocabulary) if (rows := class_rows(scores, task))}
     source = importlib.resources.files(__package__).joinpath("page.html.jinja").read_text("utf-8")
     environment = jinja2.Environment(
         autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
@@ -107,8 +106,7 @@ def render_report(scores: Scores, title: str, explain: Callable[[int], Explanati
     return environment.from_string(source).render(
         title=title,
         scores=scores,
-        metrics=metrics_table(compute_metrics(scores)),
-        caveats=caveats(scores),
+        evaluation=Evaluation(scores),
         tasks={task: (rows, *confusion_matrix(rows)) for task, rows in tables.items()},
         examples={
             section: [_example(scores, i, explain(i)) for i in clips]

@@ -7,13 +7,14 @@ from typing import Any
 import numpy as np
 from ml_collections import ConfigDict
 
-from egoaco_jax.backbones import BACKBONES, LAYERS
-from egoaco_jax.backbones.published import PUBLISHED
+from egoaco_jax.backbones.resnet import read_resnet
 from egoaco_jax.config import default_config
 from egoaco_jax.description import Description
 from egoaco_jax.errors import UserError
-from egoaco_jax.store.exports import check_shapes
-from egoaco_jax.vocabulary import TASKS
+from egoaco_jax.models import Recognizer
+from egoaco_jax.store.descriptions import check_shapes
+from egoaco_jax.store.state_dicts import TrackedState
+from egoaco_jax.vocabulary import PAIR_TASKS
 from egoaco_jax.weights import Weights, flatten
 
 # By the first convolution's planes, whether blocks are bottlenecks, and the blocks in layer3.
@@ -25,34 +26,27 @@ _RESNETS = {
     (4, False, 1): "resnet_tiny",
 }
 _RESNET_STRIDE = 32
-_CONV5_COPIES = {"action": "layer4", "object": "layer4_noun", "context": "layer4_context"}
-_NORM_KEYS = {"scale": "weight", "bias": "bias", "mean": "running_mean", "var": "running_var"}
+_BRANCH_LAYERS = {"action": "layer4", "object": "layer4_noun", "context": "layer4_context"}
 _UNUSED = re.compile(r"consensus\.attention_weights\..*|base_model\..*\.num_batches_tracked")
 
 
 class Checkpoint:
-    """Reads the authors' keys, and keeps track of those that nothing has asked for."""
+    """Reads the authors' keys, and refuses any that nothing has asked for."""
 
     def __init__(self, state: Mapping[str, np.ndarray], source: str) -> None:
-        self._state = {key.removeprefix("module."): value for key, value in state.items()}  # DataParallel's
-        self._unread = {key for key in self._state if not _UNUSED.fullmatch(key)}
         self._source = source
         self._complaint = f"{source} is not a state dict of the authors' EgoACO"
-
-    def __getitem__(self, key: str) -> np.ndarray:
-        if key not in self._state:
-            raise UserError(f"{self._complaint}: it lacks {key}")
-        self._unread.discard(key)
-        return np.asarray(self._state[key], np.float32)
+        state = {key.removeprefix("module."): value for key, value in state.items()}  # DataParallel's
+        self._state = TrackedState(state, lambda cause: UserError(f"{self._complaint}: {cause}"))
 
     def _size(self, key: str, axis: int) -> int:
-        if self[key].ndim <= axis:
-            raise UserError(f"{self._complaint}: {key} has shape {self[key].shape}")
-        return self[key].shape[axis]
+        if self._state[key].ndim <= axis:
+            raise UserError(f"{self._complaint}: {key} has shape {self._state[key].shape}")
+        return self._state[key].shape[axis]
 
     @property
     def class_counts(self) -> dict[str, int]:
-        return {task: self._size(f"consensus.{task}_classifier.weight", 0) for task in TASKS}
+        return {task: self._size(f"consensus.{task}_classifier.weight", 0) for task in PAIR_TASKS}
 
     def config(self) -> ConfigDict:
         """The paper's recipe, with this checkpoint's sizes."""
@@ -71,14 +65,14 @@ class Checkpoint:
         return config
 
     def weights(self, description: Description) -> Weights:
-        backbone = description.config.model.backbone
-        names = [name for name in description.abstract_weights() if name.split("/")[1] == "rgb"]
+        model = description.build_model()
+        names = filter(model.locate, description.abstract_weights())
         try:
-            weights = {name: self._backbone_weight(backbone, name) for name in names}
-            weights |= flatten({"params": {"head": head_params(self, "consensus.")}})
+            weights = {name: self._backbone_weight(model, name) for name in names}
+            weights |= flatten({"params": {"head": head_params(self._state, "consensus.")}})
         except ValueError as error:
             raise UserError(f"{self._complaint}: its convolutions do not fit together ({error})") from None
-        if unknown := sorted(self._unread):
+        if unknown := [key for key in self._state.unread if not _UNUSED.fullmatch(key)]:
             raise UserError(
                 f"{self._complaint}: it also has {', '.join(unknown[:5])} ({len(unknown)} in all)"
             )
@@ -87,18 +81,14 @@ class Checkpoint:
             raise UserError(f"{self._source} has weights that are not finite: its training diverged")
         return weights
 
-    def _backbone_weight(self, backbone: str, name: str) -> np.ndarray:
-        _, _, layer, block, unit, kind = name.split("/")
-        branch = layer.removeprefix(f"{LAYERS[-1]}_")
-        layer = LAYERS[-1] if branch in _CONV5_COPIES else layer
-        label = BACKBONES[backbone].layers[layer][int(block.removeprefix("block"))].label
-        conv, norm = PUBLISHED[backbone].modules(label.replace("layer4", _CONV5_COPIES.get(branch, "")), unit)
-        if kind == "kernel":
-            return self[f"base_model.{conv}.weight"].transpose(2, 3, 1, 0)
-        return self[f"base_model.{norm}.{_NORM_KEYS[kind]}"]
+    def _backbone_weight(self, model: Recognizer, name: str) -> np.ndarray:
+        place = model.locate(name)
+        assert place and place.block
+        label = place.block.label.replace("layer4", _BRANCH_LAYERS[place.branch or "action"])
+        return read_resnet(self._state, f"base_model.{label}".rstrip("."), place.path)
 
 
-def head_params(state: Mapping[str, np.ndarray] | Checkpoint, prefix: str = "") -> dict[str, Any]:
+def head_params(state: Mapping[str, np.ndarray], prefix: str = "") -> dict[str, Any]:
     """The parameters of `models.EgoACO`, from the authors' keys for the head."""
 
     def get(key: str) -> np.ndarray:

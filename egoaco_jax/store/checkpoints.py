@@ -1,23 +1,24 @@
 """Orbax checkpoints. One process writes them, from host memory, so they fit any number of devices."""
 
 import contextlib
-import functools
-import logging
-import sys
-import zlib
-from collections.abc import Iterator
-from typing import NamedTuple
+import json
+import re
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
 
 import jax
-import numpy as np
 import orbax.checkpoint as ocp
 from etils import epath
 
 from egoaco_jax.console import say
-from egoaco_jax.errors import UserError
-from egoaco_jax.weights import Weights, flatten, nest
+from egoaco_jax.errors import NewerFormat, UserError
+from egoaco_jax.files import move_aside
+from egoaco_jax.weights import Weights, checksum, flatten, nest
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # added the copy of the run's description
+DESCRIPTION_COPY = "description/run.json"
+# TensorStore's statuses for bytes that were read and are wrong, or that are not there.
+_BAD_CONTENT = re.compile(r"\b(DATA_LOSS|OUT_OF_RANGE|NOT_FOUND|FAILED_PRECONDITION|INVALID_ARGUMENT):")
 
 
 class Checkpoint(NamedTuple):
@@ -25,6 +26,10 @@ class Checkpoint(NamedTuple):
     weights: Weights
     optimizer: Weights  # empty at the end of a stage, because the next starts afresh
     score: float | None = None  # by which a best checkpoint was chosen
+
+
+class AllDamaged(UserError):
+    """No checkpoint in a folder is whole."""
 
 
 class Checkpoints:
@@ -35,44 +40,49 @@ class Checkpoints:
         self._folder, self._read_only = folder, keep is None
         if keep:
             folder.mkdir(parents=True, exist_ok=True)
-            _hide_late_writes()
-        logging.getLogger("absl").setLevel(logging.CRITICAL)  # Orbax logs a traceback for what it also raises
         alone = ocp.options.MultiprocessingOptions(
             jax.process_index(), {jax.process_index()}, folder.parent.name
         )
         options = ocp.CheckpointManagerOptions(
             max_to_keep=keep,
             create=False,
-            read_only=self._read_only,
             cleanup_tmp_directories=not self._read_only,
             multiprocessing_options=alone,
         )
         arrays = ocp.PyTreeCheckpointHandler(use_compression=False, multiprocessing_options=alone)
-        facts = ocp.JsonCheckpointHandler(multiprocessing_options=alone)
-        handlers = {"weights": arrays, "optimizer": arrays, "facts": facts}
+        handlers = {
+            "weights": arrays,
+            "optimizer": arrays,
+            "facts": ocp.JsonCheckpointHandler(multiprocessing_options=alone),
+            "description": ocp.JsonCheckpointHandler("run.json", multiprocessing_options=alone),
+        }
         self._manager = ocp.CheckpointManager(folder, options=options, item_handlers=handlers)
 
     @property
     def steps(self) -> list[int]:
         return sorted(self._manager.all_steps())
 
-    def save(self, checkpoint: Checkpoint) -> None:
+    def save(self, checkpoint: Checkpoint, description: Mapping[str, Any]) -> None:
         trees = {"weights": checkpoint.weights, "optimizer": checkpoint.optimizer}
-        checksums = {item: _checksum(tree) for item, tree in trees.items() if tree}
+        checksums = {item: checksum(tree) for item, tree in trees.items() if tree}
         facts = {"format_version": FORMAT_VERSION, "score": checkpoint.score, "checksums": checksums}
         items = {item: ocp.args.PyTreeSave(nest(trees[item])) for item in checksums}
+        items |= {"facts": ocp.args.JsonSave(facts), "description": ocp.args.JsonSave(description)}
+        self.wait()
         with self._naming_failures():
-            contents = ocp.args.Composite(facts=ocp.args.JsonSave(facts), **items)
-            self._manager.wait_until_finished()
             # A resumed run can reach the best checkpoint's step again.
             if checkpoint.step in self.steps:
                 self._manager.delete(checkpoint.step)
-            self._manager.save(checkpoint.step, args=contents, force=True)
+            self._manager.save(checkpoint.step, args=ocp.args.Composite(**items), force=True)
 
     def check(self) -> None:
         """Raises if a save in the background has failed."""
         with self._naming_failures():
             self._manager.check_for_errors()
+
+    def wait(self) -> None:
+        with self._naming_failures():
+            self._manager.wait_until_finished()
 
     def close(self) -> None:
         with self._naming_failures():
@@ -81,31 +91,38 @@ class Checkpoints:
     def newest(self, with_optimizer: bool = True) -> Checkpoint | None:
         """The newest checkpoint that is whole, or None if none was ever saved."""
         damaged: list[int] = []
-        for step in reversed(self.steps):
+        while steps := [step for step in self.steps if step not in damaged]:
+            step = steps[-1]
             try:
-                checkpoint = self._restore(step, with_optimizer)
+                checkpoint = self._restore_twice(step, with_optimizer)
             except UserError:
                 raise
-            except Exception as error:  # Orbax and TensorStore raise many kinds for a damaged file
-                say(f"The checkpoint {self._folder / str(step)} is damaged ({_first_line(error)}).")
-                damaged.append(step)
+            except Exception as error:  # Orbax and TensorStore raise many kinds
+                if (self._folder / str(step)).exists():
+                    self._require_damage(step, error)
+                    damaged.append(step)
+                else:  # a live run has replaced it
+                    self._manager.reload()
                 continue
             if damaged:
                 say(f"Falling back to the checkpoint of step {step}.")
                 self._set_aside(damaged)
             return checkpoint
         if damaged:
-            raise UserError(
+            raise AllDamaged(
                 f"every checkpoint in {self._folder} is damaged: restore a copy, or use a new --workdir"
             )
         return None
 
+    def _restore_twice(self, step: int, with_optimizer: bool) -> Checkpoint:
+        """One failure proves nothing: a network file system can fail a read, or return wrong bytes."""
+        with contextlib.suppress(Exception):
+            return self._restore(step, with_optimizer)
+        return self._restore(step, with_optimizer)
+
     def _restore(self, step: int, with_optimizer: bool) -> Checkpoint:
         facts = self._manager.restore(step, args=ocp.args.Composite(facts=ocp.args.JsonRestore()))["facts"]
-        if facts["format_version"] > FORMAT_VERSION:
-            raise UserError(
-                f"{self._folder} has format version {facts['format_version']}: upgrade egoaco-jax"
-            )
+        NewerFormat.check(self._folder, facts["format_version"], FORMAT_VERSION)
         wanted = {
             item: ocp.args.PyTreeRestore()
             for item in facts["checksums"]
@@ -113,18 +130,25 @@ class Checkpoints:
         }
         restored = self._manager.restore(step, args=ocp.args.Composite(**wanted))
         trees = {item: flatten(restored[item]) for item in wanted}
-        if any(_checksum(tree) != facts["checksums"][item] for item, tree in trees.items()):
-            raise ValueError("wrong checksum")
+        if any(checksum(tree) != facts["checksums"][item] for item, tree in trees.items()):
+            raise ValueError("DATA_LOSS: wrong checksum")
         return Checkpoint(step, trees["weights"], trees.get("optimizer", {}), facts["score"])
+
+    def _require_damage(self, step: int, error: Exception) -> None:
+        path = self._folder / str(step)
+        if not _proves_damage(error):
+            raise UserError(
+                f"cannot read the checkpoint {path} ({_first_line(error)}). Nothing was changed: try again. "
+                "If it stays unreadable, move it out of that folder, and the one before it is used"
+            ) from None
+        say(f"The checkpoint {path} is damaged ({_first_line(error)}).")
 
     def _set_aside(self, steps: list[int]) -> None:
         """Frees the steps' names for the resumed run, and keeps the files in case they can be repaired."""
         if self._read_only:
             return
         for step in steps:
-            aside = self._folder.parent / f"damaged-checkpoint-{step}"
-            aside.rmtree(missing_ok=True)
-            (self._folder / str(step)).rename(aside)
+            move_aside(self._folder / str(step), self._folder.parent / f"damaged-checkpoint-{step}")
         self._manager.reload()
 
     @contextlib.contextmanager
@@ -139,24 +163,14 @@ class Checkpoints:
             ) from None
 
 
-@functools.cache
-def _hide_late_writes() -> None:
-    """When a save fails, its other writes report to an event loop that has closed, each with a traceback."""
-    uncaught, unraisable = sys.excepthook, sys.unraisablehook
-
-    def is_late(error: BaseException | None) -> bool:
-        return isinstance(error, RuntimeError) and str(error) == "Event loop is closed"
-
-    sys.excepthook = lambda kind, error, trace: None if is_late(error) else uncaught(kind, error, trace)
-    sys.unraisablehook = lambda report: None if is_late(report.exc_value) else unraisable(report)
-
-
-def _checksum(tree: Weights) -> int:
-    """TensorStore does not check the arrays' own bytes."""
-    checksum = 0
-    for name in sorted(tree):
-        checksum = zlib.crc32(np.ascontiguousarray(tree[name]).data, checksum)
-    return checksum
+def _proves_damage(error: BaseException) -> bool:
+    """Whether files are missing or hold the wrong bytes, as opposed to the system failing to read them."""
+    while error.__cause__:
+        error = error.__cause__
+    if re.search(r"OS error (?!2\b)", str(error)):  # TensorStore's words; 2 is a missing file
+        return False
+    is_malformed = isinstance(error, FileNotFoundError | KeyError | json.JSONDecodeError | UnicodeDecodeError)
+    return is_malformed or bool(_BAD_CONTENT.search(str(error)))
 
 
 def _first_line(error: Exception) -> str:

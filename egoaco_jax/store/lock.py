@@ -9,13 +9,14 @@ import filelock
 from etils import epath
 
 from egoaco_jax.errors import UserError
+from egoaco_jax.files import is_remote
 
 LOCK_FILE = ".lock"
 _LEASE_SECONDS = 60.0
 
 
 def exclusive(folder: epath.Path) -> contextlib.AbstractContextManager[None]:
-    return lease(folder) if "://" in str(folder) else _file_lock(folder)
+    return lease(folder) if is_remote(folder) else _file_lock(folder)
 
 
 @contextlib.contextmanager

@@ -1,76 +1,63 @@
-"""Published PyTorch weights, by download or from a file, in the layout of our backbones."""
+"""A backbone's published PyTorch weights, by download or from a file, in our layout."""
 
-import dataclasses
-import functools
-from collections.abc import Sequence
+import re
 from pathlib import Path
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from flax import traverse_util
 
-from egoaco_jax.backbones import BACKBONES, LAYERS
-from egoaco_jax.backbones.published import PUBLISHED, plain_key
+from egoaco_jax.backbones import BACKBONES, Published, StateDict
 from egoaco_jax.errors import UserError
-from egoaco_jax.store.state_dicts import StateDict, download, read_state_dict
+from egoaco_jax.models.encoder import Encoder, Place
+from egoaco_jax.store.state_dicts import TrackedState, download, read_state_dict
+from egoaco_jax.weights import flatten
 
-__all__ = ["Pretrained", "StateDict", "load_pretrained", "read_state_dict"]
+# Checkpoints of whole models wrap the backbone and rename its classifier.
+_RENAMINGS = (
+    (r"^((module|_orig_mod|model|net|backbone|base_model)\.)+", ""),
+    (r"^(new_fc|last_linear|classifier|head|head\.fc|cls_head\.fc_cls)\.(?=weight$|bias$)", "fc."),
+)
 
-_NORM_KEYS = {"scale": "weight", "bias": "bias", "mean": "running_mean", "var": "running_var"}
-_TRACED_SIZE = 96  # any size that every backbone takes
+
+def plain_key(key: str, published: Published) -> str:
+    for pattern, replacement in (*_RENAMINGS, *published.renamings):
+        key = re.sub(pattern, replacement, key)
+    return key
 
 
-@dataclasses.dataclass(frozen=True)
 class Pretrained:
-    backbone: str
-    state: StateDict
-    source: str
+    def __init__(self, backbone: str, published: Published, state: StateDict, source: str) -> None:
+        self.backbone, self._published, self.source = backbone, published, source
+        self.state = TrackedState({plain_key(key, published): x for key, x in state.items()}, self._mismatch)
 
-    def weight(self, path: Sequence[str]) -> np.ndarray:
-        """The array for a path such as ("conv3_x", "block0", "conv1", "kernel")."""
-        conv, norm = self._modules(path)
-        if path[-1] == "kernel":
-            kernel = self._get(f"{conv}.weight")
-            if kernel.ndim == 5 and BACKBONES[self.backbone].snippet > 1:  # spans either space or time
-                kernel = kernel[:, :, 0] if kernel.shape[2] == 1 else kernel[..., 0]
-            return kernel.transpose(*range(2, kernel.ndim), 1, 0)
-        vector = self._get(f"{norm}.{_NORM_KEYS[path[-1]]}").ravel()  # ports from Caffe store [1, C]
-        if path[-1] == "mean" and f"{conv}.bias" in self.state:
-            return vector - self._get(f"{conv}.bias").ravel()  # the same function, as statistics are frozen
-        return vector
+    def weight(self, place: Place) -> np.ndarray:
+        assert place.block, "a gate has no published weights"
+        return self._published.read(self.state, place.block.label, place.path)
 
     def classifier(self) -> tuple[np.ndarray, np.ndarray]:
         """The classifier's weights [C, K] and biases [C]."""
-        weights, classes = self._get("fc.weight"), BACKBONES[self.backbone].classes
+        weights, classes = self.state["fc.weight"], self._published.classes
         if len(weights) != classes:
             raise self._mismatch(f"its classifier has {len(weights)} classes, not {classes}")
-        return weights, self._get("fc.bias").ravel()
+        return weights, self.state["fc.bias"].ravel()
 
-    def check(self) -> None:
+    def check(self, size: int) -> None:
         """Refuses another network's weights, even a deeper one's, which has every key that ours needs."""
-        used: set[str] = set()
-        for path, shape in _shapes(self.backbone).items():
-            modules = self._modules(path)
-            used.update(modules)
-            if (found := self.weight(path).shape) != shape:
-                module = modules[path[-1] != "kernel"]
-                raise self._mismatch(f"the {path[-1]} of {module} has shape {found}, not {shape}")
-        layers = {module.partition(".")[0] for module in used}
-        for key in self.state:
-            if key.partition(".")[0] in layers and key.rpartition(".")[0] not in used:
+        backbone = BACKBONES[self.backbone]
+        encoder = Encoder(backbone, backbone.preprocessing, ("any",))
+        frames = jax.ShapeDtypeStruct((1, backbone.snippet, size, size, 3), jnp.uint8)
+        for name, like in flatten(jax.eval_shape(encoder.init, jax.random.key(0), frames)).items():
+            place = encoder.locate(*name.split("/")[1:])
+            if (found := self.weight(place).shape) != like.shape:
+                *units, kind = place.path
+                module = ".".join([place.block.label, *units]).strip(".") if place.block else ""
+                raise self._mismatch(f"the {kind} of {module} has shape {found}, not {like.shape}")
+        layers = {key.partition(".")[0] for key in self.state.read}
+        modules = {key.rpartition(".")[0] for key in self.state.read}
+        for key in self.state.unread:
+            if key.partition(".")[0] in layers and key.rpartition(".")[0] not in modules:
                 raise self._mismatch(f"it also has {key}")
-
-    def _modules(self, path: Sequence[str]) -> tuple[str, ...]:
-        layer, block, unit, _ = path
-        label = BACKBONES[self.backbone].layers[layer][int(block.removeprefix("block"))].label
-        return PUBLISHED[self.backbone].modules(label, unit)
-
-    def _get(self, key: str) -> np.ndarray:
-        if key not in self.state:
-            raise self._mismatch(f"it lacks {key}")
-        return np.asarray(self.state[key], np.float32)
 
     def _mismatch(self, cause: str) -> UserError:
         return UserError(
@@ -79,28 +66,14 @@ class Pretrained:
         )
 
 
-def load_pretrained(backbone: str, file: str = "") -> Pretrained:
-    """The weights in `file`, or else the backbone's published ones."""
-    if not file and not PUBLISHED[backbone].source:
+def load_pretrained(backbone: str, file: str = "", size: int = 224) -> Pretrained:
+    """The weights in `file`, or else the backbone's published ones, for frames of `size` pixels."""
+    published = BACKBONES[backbone].published
+    if published is None:
+        raise UserError(f"{backbone} cannot read pretrained weights: pass --config.model.weights=random")
+    if not file and not published.source:
         raise UserError(f"{backbone} has no weights to download: pass --config.model.weights=FILE")
-    path = Path(file) if file else download(PUBLISHED[backbone].source)
-    state = {plain_key(key): value for key, value in read_state_dict(path).items()}
-    pretrained = Pretrained(backbone, state, str(path))
-    pretrained.check()
+    path = Path(file) if file else download(published.source)
+    pretrained = Pretrained(backbone, published, read_state_dict(path), str(path))
+    pretrained.check(size)
     return pretrained
-
-
-@functools.cache
-def _shapes(backbone: str) -> dict[tuple[str, ...], tuple[int, ...]]:
-    """The shape of every weight of a backbone, by the path that `Pretrained.weight` takes."""
-    architecture = BACKBONES[backbone]
-    snippet = (architecture.snippet,) if architecture.snippet > 1 else ()
-    x = jax.ShapeDtypeStruct((1, *snippet, _TRACED_SIZE, _TRACED_SIZE, 3), jnp.float32)
-    shapes = {}
-    for layer in LAYERS:
-        for i, block in enumerate(architecture.layers[layer]):
-            module: Any = block.module(**block.options)
-            x, variables = jax.eval_shape(module.init_with_output, jax.random.key(0), x)
-            for (_, *path), value in traverse_util.flatten_dict(variables).items():
-                shapes[layer, f"block{i}", *path] = value.shape
-    return shapes

@@ -1,7 +1,7 @@
 """Fetching and reading PyTorch state dicts."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
 from http.client import HTTPException
 from pathlib import Path
 from types import ModuleType
@@ -9,12 +9,38 @@ from types import ModuleType
 import numpy as np
 import safetensors.numpy
 
+from egoaco_jax.backbones import StateDict
 from egoaco_jax.errors import UserError
-
-StateDict = Mapping[str, np.ndarray]
 
 _WRAPPERS = ("state_dict", "model_state_dict", "model_state", "model")  # where training code keeps it
 _USE_A_FILE = "Check the connection, or fetch the file yourself and pass --config.model.weights=FILE"
+
+
+class TrackedState(Mapping[str, np.ndarray]):
+    """A state dict in float32 that knows which keys nothing has read, and complains of a missing one."""
+
+    def __init__(self, state: StateDict, complaint: Callable[[str], UserError]) -> None:
+        self._state, self._complaint = state, complaint
+        self.read: set[str] = set()
+
+    @property
+    def unread(self) -> list[str]:
+        return sorted(self._state.keys() - self.read)
+
+    def __getitem__(self, key: str) -> np.ndarray:
+        if key not in self._state:
+            raise self._complaint(f"it lacks {key}")
+        self.read.add(key)
+        return np.asarray(self._state[key], np.float32)
+
+    def __contains__(self, key: object) -> bool:
+        return key in self._state
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._state)
+
+    def __len__(self) -> int:
+        return len(self._state)
 
 
 def download(source: str) -> Path:

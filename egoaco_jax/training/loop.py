@@ -1,6 +1,7 @@
 """The one training loop: every stage of every model, from the first step or from a checkpoint."""
 
 import contextlib
+import dataclasses
 import functools
 import signal
 import time
@@ -10,61 +11,63 @@ from typing import Any
 import jax
 import numpy as np
 from etils import epath
-from ml_collections import ConfigDict
 
 from egoaco_jax import devices
-from egoaco_jax.config_checks import check_batch, check_config
 from egoaco_jax.console import progress, say
 from egoaco_jax.data.pipeline import prefetched
-from egoaco_jax.files import absolute
+from egoaco_jax.data.seen import SeenFootage
+from egoaco_jax.evaluation.summary import Evaluation
 from egoaco_jax.store.checkpoints import Checkpoint
 from egoaco_jax.store.lock import exclusive
-from egoaco_jax.store.runs import RunFolder
+from egoaco_jax.store.run_folder import RunFolder
 from egoaco_jax.training import guards
 from egoaco_jax.training.initialise import initial_weights
 from egoaco_jax.training.inputs import TrainingData
 from egoaco_jax.training.logs import Logs
 from egoaco_jax.training.reporting import Reporter
+from egoaco_jax.training.resuming import check_resumable
 from egoaco_jax.training.stages import StagePlan, plan_stages
 from egoaco_jax.training.state import LiveState, abstract_optimizer
 from egoaco_jax.training.step import make_step
-from egoaco_jax.vocabulary import TASKS
-from egoaco_jax.weights import conv5_copies_are_equal
-
-
-def train_and_evaluate(config: ConfigDict, workdir: epath.PathLike) -> dict[str, float]:
-    """Trains in `workdir`, or resumes there. Returns the metrics of the last validation that it ran."""
-    check_config(config)
-    devices.use_compilation_cache()
-    devices.reuse_freed_memory()
-    with devices.named_failures(), contextlib.ExitStack() as exits:
-        devices.join_cluster()
-        check_batch(config, jax.device_count())
-        return Trainer(config, absolute(workdir), exits).train()
+from egoaco_jax.training.validation import Validator, in_a_line
+from egoaco_jax.weights import Weights
 
 
 class Trainer:
-    def __init__(self, config: ConfigDict, workdir: epath.Path, exits: contextlib.ExitStack) -> None:
-        self.config, self.mesh, self.data = config, devices.data_mesh(), TrainingData(config)
-        self.description = self.data.description
-        self.shapes = self.description.abstract_weights()
-        self.plans = plan_stages(config, self.shapes, len(self.data.clips))
-        self.metrics: dict[str, float] = {}
+    def __init__(self, data: TrainingData, workdir: epath.Path, exits: contextlib.ExitStack) -> None:
+        self.data, self.config, self.description = data, data.config, data.description
+        self.mesh, self.shapes = devices.data_mesh(), self.description.abstract_weights()
+        self.plans = plan_stages(self.description, self.shapes)
+        self.validation: Evaluation | None = None
 
         self.folder = self.logs = first = None
         if devices.is_leader():
             workdir.mkdir(parents=True, exist_ok=True)
             exits.enter_context(exclusive(workdir))
-            self.folder = RunFolder(workdir, self.description, exits)
-            first = self.folder.resume()
-            first = first or Checkpoint(
-                0, self.data.with_feature_means(initial_weights(self.description)), {}
-            )
+            self.folder = RunFolder(workdir, exits)
+            first = self._first_checkpoint(self.folder, workdir)
             self.logs = exits.enter_context(contextlib.closing(Logs(workdir, first.step)))
         self.latest = self._on_every_host(first)
+        self.validator = (
+            Validator(self.description, data.dataset, data.validation) if data.validation else None
+        )
         self.saved_at = time.monotonic()
         self.signals = exits.enter_context(guards.stop_requests())
-        self.beat = exits.enter_context(guards.watchdog(config.run.stall_minutes))
+        self.beat = exits.enter_context(guards.watchdog(self.config.run.stall_minutes))
+
+    def _first_checkpoint(self, folder: RunFolder, workdir: epath.Path) -> Checkpoint:
+        """Also adds to the description the footage that these weights have seen."""
+        earlier, checkpoint = folder.earlier_run()
+        if earlier:
+            check_resumable(workdir, earlier, self.description, self.shapes)
+        if checkpoint:
+            seen = earlier.seen if earlier else self.description.seen
+        else:
+            weights, inherited = initial_weights(self.description)
+            seen = inherited | SeenFootage.of(self.data.dataset, self.config.data.train_split)
+        self.description = dataclasses.replace(self.description, seen=seen).informed_by(self.data.dataset)
+        folder.describe(self.description, checkpoint)
+        return checkpoint or Checkpoint(0, self.data.with_feature_means(weights), {})
 
     def _on_every_host(self, first: Any) -> Checkpoint:
         step = int(devices.from_leader(first and np.int32(first.step), like=np.int32(0)))
@@ -72,13 +75,18 @@ class Trainer:
         like = self.shapes, abstract_optimizer(under_way[0], self.shapes) if under_way else {}
         return Checkpoint(step, *devices.from_leader(first and (first.weights, first.optimizer), like))
 
-    def train(self) -> dict[str, float]:
-        if self.latest.step:
-            self._say(f"Resuming after step {self.latest.step} of {self.plans[-1].steps.stop}.")
+    def train(self) -> Evaluation | None:
+        """Returns the last validation."""
+        first = self.latest.step
+        if first:
+            self._say(f"Resuming after step {first} of {self.description.steps}.")
         for plan in self.plans:
-            if self.latest.step < plan.steps.stop:
+            # A checkpoint is saved before its validation, which may have been cut short.
+            if first - 1 in plan.steps and self._validation_is_due(plan, first):
+                self._validate(plan, self.latest.weights)
+            if first < plan.steps.stop:
                 self._train_stage(plan)
-        return self.metrics
+        return self.validation
 
     def _train_stage(self, plan: StagePlan) -> None:
         name, weights, batch_size = plan.settings.name, self.latest.weights, self.config.batch_size
@@ -86,10 +94,12 @@ class Trainer:
             f"Stage {self.plans.index(plan) + 1} of {len(self.plans)}, {name}: "
             f"{sum(weights[key].size for key in plan.trainable):,} weights, {len(plan.steps):,} steps."
         )
-        shares_conv5 = plan.freezes_backbone and conv5_copies_are_equal(weights)
-        batches, start = self.data.batches(self.plans, plan, weights, shares_conv5, self._between_batches)
-        step_function = make_step(self.description, plan, self.mesh, shares_conv5, start)
-        state = LiveState(self.latest, plan, self.mesh, step_function)
+        model = self.description.build_model(plan.settings)
+        model = model.sharing_branches(weights) if plan.freezes_backbone else model
+        batches, start = self.data.batches(self.plans, plan, model, weights, self._between_batches)
+        state = LiveState(
+            self.latest, plan, self.mesh, make_step(self.description, plan, self.mesh, model, start)
+        )
 
         load = functools.partial(batches, rows=devices.host_rows(batch_size))
         workers = 0 if start else self.config.run.workers  # cached features are already in this process
@@ -115,30 +125,36 @@ class Trainer:
         reporter.catch_up(leave=1)  # a step behind, so that the next batch transfers while the device works
         self.beat()
 
-        ended = state.step == state.plan.steps.stop
-        stopping = state.hosts_agree_to_stop() or self._may_stop_alone()
-        if self.data.validation and (ended or self._validation_is_due(state)):
-            self._validate(state, reporter)
-        if ended or stopping or time.monotonic() - self.saved_at >= 60 * self.config.run.checkpoint_minutes:
+        stopping = state.hosts_agree_to_stop() or (bool(self.signals) and jax.process_count() == 1)
+        validating = self._validation_is_due(state.plan, state.step)
+        is_time = time.monotonic() - self.saved_at >= 60 * self.config.run.checkpoint_minutes
+        if stopping or validating or is_time or state.step == state.plan.steps.stop:
             self._save(state, reporter)
         if stopping:
             self._stop()
+        if validating:
+            self._validate(state.plan, state.weights)
         if self.folder:
             self.folder.checkpoints.check()
 
-    def _validation_is_due(self, state: LiveState) -> bool:
+    def _validation_is_due(self, plan: StagePlan, step: int) -> bool:
         interval = self.config.run.validate_every_epochs * self.data.steps_per_epoch
-        taken = state.step - state.plan.steps.start
-        return interval > 0 and taken // interval > (taken - 1) // interval
+        taken = step - plan.steps.start
+        is_periodic = interval > 0 and taken // interval > (taken - 1) // interval
+        return self.validator is not None and (is_periodic or step == plan.steps.stop)
 
-    def _validate(self, state: LiveState, reporter: Reporter) -> None:
-        reporter.catch_up()
-        self.metrics = self.data.validate(state.weights, self.beat)
-        top1 = {task: self.metrics[f"{task}_top1"] for task in TASKS}
-        self._say(f"Validation at step {state.step}: " + ", ".join(f"{t} {v:.1f}%" for t, v in top1.items()))
+    def _validate(self, plan: StagePlan, weights: Weights) -> None:
+        """`weights` are those of the latest checkpoint, perhaps already on the devices."""
+        assert self.validator
+        if self.folder:
+            self.folder.checkpoints.wait()  # validation can run out of memory, which ends the process
+        result = self.validation = self.validator(plan, self.latest.step, weights, self._between_batches)
         if self.folder and self.logs:
-            self.logs.write(state.step, state.plan.settings.name, "validation", self.metrics)
-            self.folder.offer_best(state.checkpoint(), score=top1["action"])
+            say(in_a_line(result, plan.settings.tasks(self.description.vocabulary.tasks)))
+            numbers = {key: x for key, x in result.to_json().items() if isinstance(x, int | float)}
+            self.logs.write(self.latest.step, plan.settings.name, "validation", numbers)
+            if not result.is_training_accuracy:
+                self.folder.offer_best(self.latest, score=result.metrics["action_top1"])
 
     def _save(self, state: LiveState, reporter: Reporter) -> None:
         reporter.catch_up()
@@ -147,15 +163,13 @@ class Trainer:
         self.latest, self.saved_at = state.checkpoint(), time.monotonic()
         if self.folder and self.logs:
             self.logs.flush()
-            self.folder.checkpoints.save(self.latest)
+            self.folder.save(self.latest)
 
     def _between_batches(self) -> None:
+        """For work between steps, when all of those are saved."""
         self.beat()
-        if self._may_stop_alone():
+        if devices.on_any_host(bool(self.signals)):
             self._stop()
-
-    def _may_stop_alone(self) -> bool:
-        return bool(self.signals) and jax.process_count() == 1
 
     def _stop(self) -> None:
         self._say(f"Stopped after step {self.latest.step}. Run the same command to go on.")

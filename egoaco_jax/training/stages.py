@@ -1,8 +1,7 @@
 """What a stage's settings mean: which weights train, for which steps, and with what optimizer."""
 
 import dataclasses
-import math
-from collections.abc import Iterable
+from collections.abc import Callable, Collection, Iterable
 from fnmatch import fnmatchcase
 from typing import Any
 
@@ -10,13 +9,20 @@ import jax.numpy as jnp
 import optax
 from ml_collections import ConfigDict
 
-from egoaco_jax.backbones import LAYERS
-from egoaco_jax.config import Stage, settings_from
+from egoaco_jax.backbones import Backbone
+from egoaco_jax.config import Stage, stage_steps
+from egoaco_jax.description import Description
 from egoaco_jax.errors import UserError
+from egoaco_jax.models import Recognizer
 from egoaco_jax.models.settings import FORMULATIONS
 
 # It only sways a choice, so it has no gradient; and without one, PyTorch applies no decay either.
 _NEVER_TRAINED = "/choice_coupling"
+_HINT = "see `egoaco plan --weights`"
+_ALIASES: dict[str, Callable[[Backbone], Iterable[str]]] = {
+    "@branches": lambda backbone: tuple(backbone.stages)[len(backbone.trunk) :],
+    "@trunk_top": lambda backbone: backbone.trunk[-1:],
+}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -26,45 +32,43 @@ class StagePlan:
     trainable: frozenset[str]
     schedule: optax.Schedule  # from the step within the stage
     optimizer: optax.GradientTransformation
-
-    @property
-    def freezes_backbone(self) -> bool:
-        return self.frozen_layers == len(LAYERS)
-
-    @property
-    def frozen_layers(self) -> int:
-        """How many of the backbones' first layers have nothing that trains."""
-        trained = {name.split("/")[2] for name in self.trainable if not name.startswith("params/head/")}
-        return next(
-            (i for i, layer in enumerate(LAYERS) if any(t.startswith(layer) for t in trained)), len(LAYERS)
-        )
+    frozen_stages: int  # how many of the backbone's first stages have nothing that trains
+    freezes_backbone: bool
 
 
-def plan_stages(config: ConfigDict, weight_names: Iterable[str], clips: int) -> list[StagePlan]:
-    parameters = [
-        name for name in weight_names if name.startswith("params/") and not name.endswith(_NEVER_TRAINED)
-    ]
-    steps_per_epoch = clips / config.batch_size
-    plans: list[StagePlan] = []
-    for stage in (settings_from(section, Stage) for section in config.stages if section.epochs > 0):
-        first = plans[-1].steps.stop if plans else 0
-        steps = range(first, first + math.ceil(stage.epochs * clips / config.batch_size))
-        schedule = _schedule(stage, config, steps_per_epoch, len(steps))
+def plan_stages(description: Description, weight_names: Collection[str]) -> list[StagePlan]:
+    config, clips, model = description.config, description.training_clips, description.build_model()
+    order = list(description.backbone.stages)
+    plans = []
+    for stage, steps in stage_steps(config, clips):
+        for pattern in stage.trains:
+            if pattern not in _ALIASES and not trainable_weights(model, [pattern], weight_names):
+                raise UserError(f"stage {stage.name} trains {pattern!r}, which matches no weight: {_HINT}")
+        if not (trainable := trainable_weights(model, stage.trains, weight_names)):
+            raise UserError(f"stage {stage.name} trains no weight of this model: {_HINT}")
+        schedule = _schedule(stage, config, clips / config.batch_size, len(steps))
         optimizer = _optimizer(stage, schedule, FORMULATIONS[config.model.formulation].clip_norm)
-        plans.append(StagePlan(stage, steps, _trainable(stage, parameters), schedule, optimizer))
+        trained = [order.index(place.stage) for place in map(model.locate, trainable) if place]
+        frozen = min(trained, default=len(order))
+        plans.append(StagePlan(stage, steps, trainable, schedule, optimizer, frozen, not trained))
     return plans
 
 
-def _trainable(stage: Stage, parameters: list[str]) -> frozenset[str]:
-    trainable = set()
-    for pattern in stage.trains:
-        matches = [name for name in parameters if fnmatchcase(f"{name}/", f"*/{pattern}/*")]
-        if not matches:
-            raise UserError(
-                f"stage {stage.name} trains {pattern!r}, which matches no weight: see `egoaco plan --weights`"
-            )
-        trainable.update(matches)
-    return frozenset(trainable)
+def trainable_weights(model: Recognizer, patterns: Iterable[str], names: Iterable[str]) -> frozenset[str]:
+    globs = [f"*/{glob}/*" for pattern in patterns for glob in _without_alias(pattern, model)]
+    parameters = (name for name in names if name.startswith("params/") and not name.endswith(_NEVER_TRAINED))
+    return frozenset(name for name in parameters if any(fnmatchcase(f"{name}/", glob) for glob in globs))
+
+
+def _without_alias(pattern: str, model: Recognizer) -> list[str]:
+    if pattern not in _ALIASES:
+        return [pattern]
+    return [
+        f"{stream}/{module}"
+        for stream, encoder in model.encoders.items()
+        for stage in _ALIASES[pattern](encoder.backbone)
+        for module in encoder.module_names(stage)
+    ]
 
 
 def _schedule(stage: Stage, config: ConfigDict, steps_per_epoch: float, steps: int) -> optax.Schedule:

@@ -16,8 +16,8 @@ from jax.sharding import AbstractMesh, Mesh, NamedSharding, PartitionSpec
 
 from egoaco_jax import devices
 from egoaco_jax.description import Description
+from egoaco_jax.models import Recognizer
 from egoaco_jax.training.stages import StagePlan
-from egoaco_jax.vocabulary import TASKS
 from egoaco_jax.weights import Weights, nest
 
 Batch = Mapping[str, Any]
@@ -50,26 +50,29 @@ def make_step(
     description: Description,
     plan: StagePlan,
     mesh: Mesh | AbstractMesh,
-    shares_conv5: bool = False,
+    model: Recognizer | None = None,
     start: int = 0,
 ) -> Any:
     """`step(state, frozen, batch, stop_requests) -> (state, report)`, which consumes `state`.
 
-    The batch's inputs have been through `start` layers. `stop_requests` has one number for each device.
+    The batch's inputs have been through `start` stages. `stop_requests` has one number for each device.
+    `model` replaces the stage's own, as one that shares its frozen branches does.
     """
     config = description.config
-    model = description.build_model(plan.settings.model, shares_conv5)
+    model = model or description.build_model(plan.settings)
+    tasks = description.vocabulary.tasks
+    trained_tasks = plan.settings.tasks(tasks)
     micro_batches = config.run.micro_batches
 
     def loss(trainable: Weights, frozen: Weights, batch: Batch) -> tuple[Array, Averages]:
         keys = jax.vmap(jax.random.fold_in, (None, 0))(jax.random.key(config.seed), batch["positions"])
         prediction: Any = model.apply(nest(trainable | frozen), batch["inputs"], keys, start)
         values = {}
-        for task in plan.settings.losses:
-            logits, labels = getattr(prediction, task), batch["labels"][:, TASKS.index(task)]
+        for task in trained_tasks:
+            logits, labels = prediction.logits[task], batch["labels"][:, tasks.index(task)]
             values[f"{task}_loss"] = optax.softmax_cross_entropy_with_integer_labels(logits, labels)
             values[f"{task}_top1"] = 100.0 * (logits.argmax(-1) == labels)
-        values["loss"] = sum(values[f"{task}_loss"] for task in plan.settings.losses)  # Eq. 31
+        values["loss"] = sum(values[f"{task}_loss"] for task in trained_tasks)  # Eq. 31
         averages = {name: metrics.Average.from_model_output(value) for name, value in values.items()}
         return averages["loss"].total / config.batch_size, averages
 
@@ -103,13 +106,13 @@ def make_step(
 
 
 def trace_step(
-    description: Description, plan: StagePlan, mesh: Mesh | AbstractMesh, shares_conv5: bool
+    description: Description, plan: StagePlan, mesh: Mesh | AbstractMesh, model: Recognizer | None = None
 ) -> Any:
     """The step for shapes alone, to count or to lower."""
     size, weights = description.config.batch_size, description.abstract_weights()
     batch = {
         "inputs": description.abstract_inputs(size),
-        "labels": jax.ShapeDtypeStruct((size, len(TASKS)), jnp.int32),
+        "labels": jax.ShapeDtypeStruct((size, len(description.vocabulary.tasks)), jnp.int32),
         "positions": jax.ShapeDtypeStruct((size,), jnp.uint32),
     }
 
@@ -119,4 +122,4 @@ def trace_step(
 
     whole = placed((abstract_state(plan, weights), split_weights(weights, plan)[1]))
     by_clip = placed((batch, jax.ShapeDtypeStruct((mesh.size,), jnp.int32)), devices.AXIS)
-    return make_step(description, plan, mesh, shares_conv5).trace(*whole, *by_clip)
+    return make_step(description, plan, mesh, model).trace(*whole, *by_clip)

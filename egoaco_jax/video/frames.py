@@ -57,6 +57,8 @@ class FrameSettings:
 class FrameSource(Protocol):
     """A clip. Indices count from its first frame, in any order, and may repeat."""
 
+    size: tuple[int, int]  # height and width
+
     @property
     def num_frames(self) -> int: ...
 

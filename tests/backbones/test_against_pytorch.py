@@ -28,9 +28,9 @@ def normalised(frames, mean, std):
 
 
 def assert_same_features(pretrained, frames, expected):
-    encoder = Encoder(pretrained.backbone, BACKBONES[pretrained.backbone].preprocessing, ("action",))
+    encoder = Encoder(backbone := BACKBONES[pretrained.backbone], backbone.preprocessing, ("action",))
     variables = traverse_util.path_aware_map(
-        lambda path, _: pretrained.weight((path[1].removesuffix("_action"), *path[2:])),
+        lambda path, _: pretrained.weight(encoder.locate(*path[1:])),
         jax.eval_shape(encoder.init, jax.random.key(0), frames[None]),
     )
     (features,) = jax.jit(encoder.apply)(variables, frames[None])

@@ -6,13 +6,14 @@ import numpy as np
 import pytest
 
 from egoaco_jax.backbones import BACKBONES
-from egoaco_jax.backbones.published import PUBLISHED
 from egoaco_jax.errors import UserError
-from egoaco_jax.models.encoder import Encoder, Layer
+from egoaco_jax.models.encoder import Encoder, Stage
+
+SHIPPED = list(BACKBONES)  # before any test adds its own
 
 
 def encoder_for(backbone):
-    return Encoder(backbone, BACKBONES[backbone].preprocessing, ("action",))
+    return Encoder(BACKBONES[backbone], BACKBONES[backbone].preprocessing, ("action",))
 
 
 def feature_shape(backbone, size):
@@ -21,10 +22,10 @@ def feature_shape(backbone, size):
     return features.shape
 
 
-@pytest.mark.parametrize("backbone", BACKBONES)
+@pytest.mark.parametrize("backbone", SHIPPED)
 def test_a_red_clip_stays_red(backbone):
     def skip_layers(call, args, kwargs, context):
-        return args[0] if isinstance(context.module, Layer) else call(*args, **kwargs)
+        return args[0] if isinstance(context.module, Stage) else call(*args, **kwargs)
 
     red = np.broadcast_to(np.uint8([255, 0, 0]), (1, 6, 4, 4, 3))
     with nn.intercept_methods(skip_layers):
@@ -55,8 +56,8 @@ def test_inception_refuses_crops_that_would_leave_no_features():
 
 @pytest.mark.parametrize(("backbone", "count"), [("resnet50", 16), ("bn_inception", 10)])
 def test_hf_positions_are_the_reports(backbone, count):
-    assert sum(block.takes_hf for layer in BACKBONES[backbone].layers.values() for block in layer) == count
+    assert sum(block.takes_gate for stage in BACKBONES[backbone].stages.values() for block in stage) == count
 
 
 def test_every_backbone_knows_its_key_names():
-    assert PUBLISHED.keys() == BACKBONES.keys()
+    assert all(BACKBONES[name].published for name in SHIPPED)

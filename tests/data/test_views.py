@@ -116,3 +116,12 @@ def test_a_batch_depends_on_the_seed_and_step_and_not_on_who_loads_it():
 def test_a_last_batch_is_padded_with_black_and_not_with_another_clip(rows, black):
     views = evaluation_batch([Ramp()] * 5, SETTINGS, 4, rows, index=1)["rgb"]
     assert [not clip.any() for clip in views] == black
+
+
+@pytest.mark.parametrize(("height", "width"), [(128, 228), (228, 128), (90, 250)])
+def test_a_whole_frame_view_reaches_every_edge(height, width):
+    settings = dataclasses.replace(SETTINGS, whole_frame=True, test_scale=1.0)
+    view = evaluation_views(Ramp(height=height, width=width), settings)["rgb"][0, 0]
+    centres = (np.arange(112) + 0.5) / 112
+    np.testing.assert_allclose(view[:, 0, 1], centres * height - 0.5, atol=1)
+    np.testing.assert_allclose(view[0, :, 2], centres * width - 0.5, atol=1)

@@ -79,7 +79,8 @@ def test_egtea_ends_in_its_metrics(tmp_path, shared_data, egoaco):
 
 def test_ten_thousand_clips_train_with_few_file_descriptors(tmp_path):
     write_video(tmp_path / "videos/a.mp4", seconds=40)
-    rows = [f"a.mp4,{n % 400 / 10},{(n % 400 + 1) / 10},verb{n % 3},noun{n % 5},train" for n in range(10_000)]
+    times = ((n % 400 / 10 + n // 400 / 10_000, (n % 400 + 1) / 10) for n in range(10_000))
+    rows = [f"a.mp4,{a:.4f},{b},verb{n % 3},noun{n % 5},train" for n, (a, b) in enumerate(times)]
     dataset = prepare_rows(tmp_path, rows, "--shard-frames", 3)
     assert len(dataset.records["rgb"].shard_ranges()) == 400
     flags = "--config.stages.0.epochs=0.1", f"--config.data.dir={dataset.path}", "--workdir", tmp_path / "run"

@@ -9,7 +9,7 @@ import pytest
 from egoaco_jax.errors import UserError
 from egoaco_jax.evaluation import scores as scores_module
 from egoaco_jax.evaluation.scores import Scores
-from egoaco_jax.vocabulary import TASKS, Vocabulary
+from egoaco_jax.vocabulary import PAIR_TASKS, Vocabulary
 from tests.evaluation.helpers import KITCHEN, random_scores
 
 
@@ -32,10 +32,11 @@ def test_scores_come_back_as_saved(tmp_path):
     assert [path.name for path in (tmp_path / "new").iterdir()] == ["scores"]
 
 
-def test_saving_replaces_scores_and_nothing_else(tmp_path):
+def test_saving_keeps_earlier_scores_and_replaces_nothing_else(tmp_path):
     for clips in (2, 3):
         random_scores(clips).save(tmp_path / "scores.npz")
     assert len(Scores.load(tmp_path / "scores.npz").ids) == 3
+    assert len(Scores.load(tmp_path / "scores.npz.earlier").ids) == 2
     np.savez(tmp_path / "mine.npz", features=[1])
     with pytest.raises(UserError, match="not a score file"):
         random_scores().save(tmp_path / "mine.npz")
@@ -60,7 +61,7 @@ def test_weighted_mean(average):
     a = random_scores(seed=1, supervision={"sls_pt": 1, "sls_td": 4})
     b = random_scores(seed=2, supervision={"sls_pt": 2, "sls_td": 3}, skipped_videos=("P01_02",))
     mean, printed = average([a, b], "--weights", 3, 1, "--json")
-    for task in TASKS:
+    for task in PAIR_TASKS:
         np.testing.assert_allclose(
             mean.logits[task], 0.75 * a.logits[task] + 0.25 * b.logits[task], atol=1e-6
         )

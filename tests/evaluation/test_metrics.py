@@ -6,9 +6,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from egoaco_jax.evaluation.metrics import compute_metrics, format_metrics
+from egoaco_jax.evaluation.metrics import compute_metrics
 from egoaco_jax.evaluation.ranking import best_pairs, softmax
-from egoaco_jax.vocabulary import TASKS
+from egoaco_jax.evaluation.summary import Evaluation
+from egoaco_jax.vocabulary import PAIR_TASKS
 from tests.evaluation.helpers import KITCHEN, numbered_vocabulary, random_scores
 
 REFERENCE = json.loads((Path(__file__).parents[1] / "reference" / "official_metrics.json").read_text())
@@ -40,7 +41,9 @@ def reference_scores(rows, verbs, nouns, **fields):
 def test_epic100_metrics_equal_the_official_scorers(shared_data):
     folder = shared_data / "epic100"
     unseen = read(folder / "EPIC_100_unseen_participant_ids_validation.csv", "participant_id")
-    official = {f"tail_{t}s": list(map(int, read(folder / f"EPIC_100_tail_{t}s.csv", t))) for t in TASKS[:2]}
+    official = {
+        f"tail_{t}s": list(map(int, read(folder / f"EPIC_100_tail_{t}s.csv", t))) for t in PAIR_TASKS[:2]
+    }
     official["unseen_participants"] = {"validation": unseen, "test": ["P01"]}
     rows = read(folder / "EPIC_100_validation.csv")
     metrics = compute_metrics(reference_scores(rows, 97, 300, split="validation", official=official))
@@ -57,7 +60,7 @@ def test_epic55_metrics_equal_the_official_scorers(shared_data):
         f"many_shot_{t}s": list(
             map(ast.literal_eval, read(folder / f"EPIC_many_shot_{t}s.csv", f"{t}_class"))
         )
-        for t in TASKS
+        for t in PAIR_TASKS
     }
     rows = [row for row in read(folder / "EPIC_train_action_labels.csv") if row["participant_id"] >= "P26"]
     metrics = compute_metrics(reference_scores(rows, 125, 352, official=official))
@@ -70,14 +73,14 @@ def test_epic55_metrics_equal_the_official_scorers(shared_data):
 
 def guessing(guesses, labels):
     """Scores that are sure of each (verb, noun, action) index in `guesses`."""
-    columns = zip(TASKS, np.array(guesses).T, strict=True)
+    columns = zip(PAIR_TASKS, np.array(guesses).T, strict=True)
     logits = {task: np.eye(len(KITCHEN.names(task)))[column] for task, column in columns}
     return random_scores(len(labels), logits=logits, labels=tuple(labels))
 
 
 def test_mean_class_weighs_classes_and_top1_weighs_clips():
     metrics = compute_metrics(guessing([(0, 0, 0)] * 4, [("take", "crème")] * 3 + [("<b>", "pan")]))
-    for task in (*TASKS, "product"):
+    for task in (*PAIR_TASKS, "product"):
         assert (metrics[f"{task}_top1"], metrics[f"{task}_mean_class"]) == (75, 50)
 
 
@@ -85,7 +88,7 @@ def test_a_pair_unseen_in_training_is_wrong_for_the_head_and_open_to_the_product
     scores = guessing([(0, 0, 0), (1, 0, 2)], [("take", "crème"), ("<b>", "crème")])
     metrics = compute_metrics(scores)
     assert (metrics["action_top1"], metrics["action_top5"], metrics["product_top1"]) == (50, 50, 100)
-    assert "no class for: 1." in format_metrics(scores, metrics)
+    assert "no class for: 1." in str(Evaluation(scores))
 
 
 def test_each_class_that_the_model_lacks_counts_as_a_class_got_wrong():
@@ -101,18 +104,18 @@ def test_unlabelled_clips_enter_no_metric():
     assert set(compute_metrics(partly).values()) == {100}
     unlabelled = random_scores(3, labels=(None,) * 3)
     assert compute_metrics(unlabelled) == {}
-    assert "top-1" not in format_metrics(unlabelled, {})
+    assert "top-1" not in str(Evaluation(unlabelled))
 
 
 @pytest.mark.parametrize(("value", "verb_top1"), [(0.0, 50), (np.nan, 0)])
 def test_ties_and_nan_earn_nothing_extra(value, verb_top1):
-    logits = {task: np.full((4, len(KITCHEN.names(task))), value) for task in TASKS}
+    logits = {task: np.full((4, len(KITCHEN.names(task))), value) for task in PAIR_TASKS}
     assert compute_metrics(random_scores(4, logits=logits))["verb_top1"] == verb_top1
 
 
 def test_a_report_names_skipped_videos_and_an_incomplete_split():
     scores = random_scores(skipped_videos=("P01_11",), official={"split_sizes": {"test": 13092}})
-    text = format_metrics(scores, compute_metrics(scores))
+    text = str(Evaluation(scores))
     assert "P01_11" in text and "13,092" in text
 
 

@@ -6,7 +6,7 @@ from tests.inference.helpers import SHORT_SIDE, describe, drifting_colours, writ
 
 _ROWS = [
     "a.mp4,0,1.2,take,crème,train",
-    "a.mp4,1,2.5,<b>,pan,test",
+    "a.mp4,1.2,2.5,<b>,pan,test",
     "a.mp4,3,4.1,'=1+1,crème,test",
     "a.mp4,4.5,6,Stir,pan,test",
     "a.mp4,2,3,,,unlabelled",

@@ -9,7 +9,7 @@ from egoaco_jax.config import load_config
 from egoaco_jax.description import Description
 from egoaco_jax.files import absolute
 from egoaco_jax.store.checkpoints import Checkpoint
-from egoaco_jax.store.runs import RunFolder
+from egoaco_jax.store.run_folder import RunFolder
 from egoaco_jax.video.frames import FrameSettings
 from tests.evaluation.helpers import KITCHEN
 
@@ -41,9 +41,9 @@ def random_weights(description):
 
 def write_run(folder, description):
     with contextlib.ExitStack() as exits:
-        RunFolder(absolute(folder), description, exits).checkpoints.save(
-            Checkpoint(1, random_weights(description), {})
-        )
+        run = RunFolder(absolute(folder), exits)
+        run.describe(description)
+        run.save(Checkpoint(1, random_weights(description), {}))
     return folder
 
 

@@ -7,13 +7,15 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from egoaco_jax import UserError
+import egoaco_jax
+from egoaco_jax import UserError, devices
 from egoaco_jax.data.views import evaluation_views
-from egoaco_jax.description import STREAMS
 from egoaco_jax.evaluation.ranking import softmax
 from egoaco_jax.evaluation.scores import Scores
 from egoaco_jax.inference.model import Model
-from egoaco_jax.vocabulary import TASKS
+from egoaco_jax.video.clip import VideoClip
+from egoaco_jax.video.in_memory import FrameArray
+from egoaco_jax.vocabulary import PAIR_TASKS
 from tests.clocks import prepare_rows
 from tests.inference.helpers import describe, random_weights, write_run
 
@@ -27,7 +29,7 @@ BRANCHES = {
 }
 
 
-@pytest.mark.parametrize("family", STREAMS)
+@pytest.mark.parametrize("family", BRANCHES)
 def test_every_family_sees_in_a_video_what_it_sees_in_the_shards(family, dataset, video):
     description = describe(f"model.family={family}", dataset=dataset)
     model = Model(description, random_weights(description))
@@ -128,7 +130,7 @@ def test_a_damaged_video_in_a_folder_is_named_and_the_rest_are_predicted(egoaco,
 
 def test_predict_prints_names(egoaco, run, video):
     printed = egoaco("predict", run, video)
-    assert all(word in printed for word in (*TASKS, "<b> pan", "=1+1 crème"))
+    assert all(word in printed for word in (*PAIR_TASKS, "<b> pan", "=1+1 crème"))
 
 
 @pytest.mark.parametrize(
@@ -173,5 +175,94 @@ def test_a_model_without_attention_gets_the_page_without_maps(egoaco, dataset, t
 
 def test_a_report_replaces_no_other_programs_page(egoaco, run, tmp_path):
     (tmp_path / "test_report.html").write_text("<title>pytest</title>")
-    with pytest.raises(SystemExit, match="not one of our reports"):
-        egoaco("explain", run, "--out", tmp_path)
+    assert egoaco("explain", run, "--out", tmp_path).strip() == str(tmp_path / "test_report-2.html")
+    assert (tmp_path / "test_report.html").read_text() == "<title>pytest</title>"
+
+
+def test_predict_takes_frames_lists_and_times_as_text(model, dataset, video):
+    clips = dataset["test"]
+    expected = [model.predict(clip) for clip in clips]
+    assert model.predict(clips) == expected and len(set(expected)) == 3
+    assert model.predict(clips[0].frames()) == model.predict(list(clips[0].frames())) == expected[0]
+    assert model.predict(video, start="0:03", stop="00:00:04.1") == expected[1]
+    assert model.predict([clips[0].frames(), (video, "3", 4.1), clips[2]]) == expected
+    assert model.predict([video, video], 3, 4.1) == [expected[1]] * 2 and model.predict([]) == []
+    assert model.predict(np.stack([clips[0].frames()] * 2)) == [expected[0]] * 2
+    assert next(model.timeline(video, start="0:02")).start == 2
+
+
+def test_frames_in_memory_have_the_flow_of_their_video(video, dataset):
+    clip = VideoClip(video, dataset.settings)
+    np.testing.assert_array_equal(
+        FrameArray(clip.frames(), dataset.settings).flow([0, 9, 59], 3), clip.flow([0, 9, 59], 3)
+    )
+
+
+@pytest.mark.parametrize(
+    ("clip", "options", "message"),
+    [
+        (np.zeros((4, 8, 8, 3)), {}, "uint8 RGB .* not float64"),
+        (np.zeros((4, 3, 8, 8), np.uint8), {}, r"not uint8 \[4, 3, 8, 8\]"),
+        ([np.zeros((8, 8, 3), np.uint8), np.zeros((8, 9, 3), np.uint8)], {}, "one size"),
+        (np.zeros((4, 8, 8, 3), np.uint8), {"start": 1}, "cut already"),
+        ("a.mp4", {"start": "soon"}, "'soon' is not a time"),
+        (None, {}, "uint8 RGB"),
+    ],
+)
+def test_what_is_not_a_clip_is_named(model, clip, options, message):
+    with pytest.raises(UserError, match=message):
+        model.predict(clip, **options)
+
+
+def test_explaining_two_videos_of_one_name_keeps_both(egoaco, run, faults, tmp_path):
+    for day, name in (("day1", "v0.mp4"), ("day2", "v1.mp4")):
+        (tmp_path / day).mkdir()
+        shutil.copy(faults / "videos" / name, tmp_path / day / "world.mp4")
+    printed = [
+        egoaco("explain", run, tmp_path / f"day{n}/world.mp4", "--out", tmp_path / "out") for n in (1, 2, 1)
+    ]
+    assert printed[0] == printed[2] != printed[1]
+    assert len({file.read_bytes() for file in (tmp_path / "out").iterdir()}) == 4
+
+
+def test_two_predictions_with_one_out_are_both_kept(egoaco, run, video, tmp_path, monkeypatch):
+    predict = Model.predict
+    monkeypatch.setattr(
+        Model, "predict", lambda *a: (tmp_path / "o.json").write_text("the other's") and predict(*a)
+    )
+    assert egoaco("predict", run, video, "--out", tmp_path / "o.json").strip() == str(tmp_path / "o-2.json")
+    assert (tmp_path / "o.json").read_text() == "the other's" and json.loads(
+        (tmp_path / "o-2.json").read_text()
+    )
+
+
+@pytest.mark.parametrize("folder", ["/proc/self/new", "VIDEO/new"])  # even root can write in neither
+@pytest.mark.parametrize(
+    "words",
+    [
+        "predict RUN VIDEO --timeline --out OUT/a.csv",
+        "evaluate RUN --out OUT/a.npz",
+        "explain RUN VIDEO --out OUT",
+        "explain RUN --out OUT",
+        "export RUN --out OUT",
+        "import VIDEO --out OUT",
+        "ensemble VIDEO --out OUT/a.npz",
+        "submit VIDEO --out OUT/a.zip",
+        "--config tiny --workdir OUT",
+    ],
+)
+def test_an_output_that_cannot_be_written_is_found_before_the_work(
+    egoaco, run, video, monkeypatch, words, folder
+):
+    monkeypatch.setattr(devices, "jit", lambda *_, **__: pytest.fail("the work has begun"))
+    with pytest.raises(SystemExit, match="cannot write in"):
+        egoaco(*words.replace("OUT", folder).replace("RUN", str(run)).replace("VIDEO", str(video)).split())
+
+
+def test_evaluate_writes_over_its_own_truncated_scores(egoaco, run, tmp_path):
+    folder = shutil.copytree(run, tmp_path / "run")
+    file = egoaco_jax.evaluate(folder).file
+    whole = file.read_bytes()
+    file.write_bytes(whole[:300])
+    egoaco("evaluate", folder)
+    assert file.read_bytes() == whole

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from egoaco_jax.models import CAP, LSTA, Classes, EgoACO, HeadSettings, HFBlock, Prediction, TwoStream
-from egoaco_jax.vocabulary import TASKS
-from egoaco_jax.weights import action_copy, conv5_copies_are_equal, flatten, nest
+from egoaco_jax.vocabulary import PAIR_TASKS, Vocabulary
+from egoaco_jax.weights import flatten, nest
 from tests.helpers import VOCABULARY, random_inputs, random_like, tiny
 
 CLASSES = Classes(3, 2, 4)
@@ -76,10 +76,10 @@ def test_an_ablation_changes_its_own_weights_and_no_others(changes, touched):
 )
 def test_each_prediction_reads_the_branches_that_the_paper_gives_it(changes, reads):
     module, weights = head(**{"bias_control": False} | changes)
-    before, found = run(module, weights), dict.fromkeys(TASKS, "")
+    before, found = run(module, weights), dict.fromkeys(PAIR_TASKS, "")
     for branch in ("action", "context", "object"):
         after = run(module, weights, FEATURES | {branch: 1 - FEATURES[branch]})
-        for task in TASKS:
+        for task in PAIR_TASKS:
             found[task] += branch[0] * (not np.array_equal(getattr(before, task), getattr(after, task)))
     assert found == reads
 
@@ -207,12 +207,11 @@ def test_a_clips_dropout_follows_its_own_key():
 def test_equal_copies_of_conv5_may_run_once():
     description = tiny()
     weights, inputs = random_like(description.abstract_weights()), random_inputs(description, 2)
-    assert not conv5_copies_are_equal(weights)
-    weights = {name: weights[action_copy(name)] for name in weights}
-    assert conv5_copies_are_equal(weights)
-    shared, plain = (
-        run(description.build_model(shares_conv5=shares), weights, inputs) for shares in (True, False)
-    )
+    model = description.build_model()
+    assert not model.sharing_branches(weights).rgb.shares_branches
+    weights = {name: weights[model.twin(name)] for name in weights}
+    assert model.sharing_branches(weights).rgb.shares_branches
+    shared, plain = (run(each, weights, inputs) for each in (model.sharing_branches(weights), model))
     np.testing.assert_allclose(shared.action, plain.action, atol=1e-6)
 
 
@@ -226,7 +225,7 @@ def test_bfloat16_gradients_are_close_to_float32s():
         def loss(trained):
             out = description.build_model(dtype=dtype).apply(nest(weights | trained), inputs)
             assert out.verb.dtype == jnp.float32
-            return sum(-jax.nn.log_softmax(getattr(out, task))[:, 0].mean() for task in TASKS)
+            return sum(-jax.nn.log_softmax(getattr(out, task))[:, 0].mean() for task in PAIR_TASKS)
 
         return jax.jit(jax.grad(loss))({name: weights[name] for name in names})
 
@@ -235,3 +234,20 @@ def test_bfloat16_gradients_are_close_to_float32s():
         assert half[name].dtype == jnp.float32
         assert np.linalg.norm(half[name] - full[name]) < 0.15 * np.linalg.norm(full[name]), name
     assert any(not np.array_equal(half[name], full[name]) for name in names)
+
+
+@pytest.mark.parametrize(
+    "overrides",
+    [
+        *([f"model.family={name}"] for name in ("egoaco", "lsta_gru", "tsn", "hf_tsn", "flow", "two_stream")),
+        ["model.family=flow", "model.flow_attention=false", "stages.0.losses=verb"],
+        ["model.pooling=cam", "model.memory_planes=32"],
+    ],
+    ids=str,
+)
+def test_single_labels_give_every_family_one_task(overrides):
+    description = tiny(*overrides, vocabulary=Vocabulary(labels=("sit", "stand", "walk")))
+    init = description.build_model().init_with_output
+    out, variables = jax.eval_shape(init, jax.random.key(0), description.abstract_inputs(2))
+    assert {task: logits.shape for task, logits in out.logits.items()} == {"action": (2, 3)}
+    assert not [name for name in flatten(variables) if "noun" in name or "/verb/" in name]

@@ -9,7 +9,7 @@ import pytest
 
 from egoaco_jax.models import Classes, EgoACO, HeadSettings
 from egoaco_jax.store.authors import head_params
-from egoaco_jax.vocabulary import TASKS
+from egoaco_jax.vocabulary import PAIR_TASKS
 from egoaco_jax.weights import flatten
 
 REFERENCE = np.load(Path(__file__).parents[1] / "reference" / "egoaco_head.npz")
@@ -35,7 +35,7 @@ def released():
         out = head("released").apply({"params": params}, features)
         labels = group("labels")
         entropy = optax.softmax_cross_entropy_with_integer_labels
-        return sum(entropy(getattr(out, task), labels[task]).mean() for task in TASKS), out
+        return sum(entropy(getattr(out, task), labels[task]).mean() for task in PAIR_TASKS), out
 
     return jax.jit(jax.value_and_grad(loss, (0, 1), has_aux=True))(
         head_params(group("weights")), group("features")
@@ -46,7 +46,7 @@ def test_logits_loss_and_attention_are_the_authors(released):
     (loss, out), _ = released
     assert loss.dtype == np.float32
     assert_close(loss, REFERENCE["loss"])
-    for task in TASKS:
+    for task in PAIR_TASKS:
         assert_close(getattr(out, task), REFERENCE[f"logits/{task}"])
     for branch in ("object", "context"):
         assert_close(out.attention[branch], REFERENCE[f"trace/{branch}_attention"])

@@ -11,10 +11,12 @@ import numpy as np
 import pytest
 
 from egoaco_jax.inference.results import Explanation, Ranking
-from egoaco_jax.inference.segments import WRITERS, Segment, merge_neighbours
+from egoaco_jax.inference.segments import Segment, merge_neighbours
+from egoaco_jax.inference.videos import Predictions
 from egoaco_jax.reports import drawing
 from egoaco_jax.reports import page as report
-from egoaco_jax.vocabulary import TASKS, Vocabulary
+from egoaco_jax.reports.predictions import TIMELINE_WRITERS
+from egoaco_jax.vocabulary import PAIR_TASKS, Vocabulary
 from tests.evaluation.helpers import KITCHEN, numbered_vocabulary, random_scores
 
 
@@ -22,7 +24,7 @@ def explanation(branches=("object", "context", "action"), steps=20):
     """Grey frames. Attention lies at the top right, and step 7 has a hundred times the others'."""
     maps = np.zeros((steps, 4, 4), np.float32)
     maps[:, 0, 3] = np.where(np.arange(steps) == 7, 1, 0.01)
-    ranking = Ranking.of({task: np.arange(len(KITCHEN.names(task))) for task in TASKS}, KITCHEN, 3)
+    ranking = Ranking.of({task: np.arange(len(KITCHEN.names(task))) for task in PAIR_TASKS}, KITCHEN, 3)
     frames = np.full((steps, 32, 32, 3), 100, np.uint8)
     return Explanation(
         ranking, frames, dict.fromkeys(branches, maps), dict.fromkeys(branches, np.arange(steps))
@@ -53,9 +55,10 @@ def test_accented_letters_have_their_own_shapes():
     assert len(pictures) == 5
 
 
-def test_the_video_has_a_frame_for_each_step(tmp_path):
-    drawing.write_video(explanation(steps=3), ["an odd-sized heading " * 9], tmp_path / "a:b.mp4")
-    with (tmp_path / "a:b.mp4").open("rb") as file, av.open(file) as container:
+def test_the_video_has_a_frame_for_each_step():
+    with av.open(
+        io.BytesIO(drawing.draw_video(explanation(steps=3), ["an odd-sized heading " * 9]))
+    ) as container:
         assert len(list(container.decode(video=0))) == 3
 
 
@@ -118,7 +121,9 @@ def written(format_name):
         segment(3599.5, 3600.25, "=1+1", noun="crème"),
     ]
     file = io.StringIO()
-    WRITERS[format_name]([("@day 1.mp4", each) for each in segments], file)
+    TIMELINE_WRITERS[format_name](
+        Predictions({"": "@day 1.mp4"}, KITCHEN, None, None, lambda _: segments), file
+    )
     return file.getvalue()
 
 

@@ -10,10 +10,10 @@ import numpy as np
 import pytest
 
 import egoaco_jax
-from egoaco_jax.inference.export import stablehlo_program
 from egoaco_jax.inference.model import Model
 from egoaco_jax.main import main
-from egoaco_jax.vocabulary import TASKS
+from egoaco_jax.store.exporting import stablehlo_program
+from egoaco_jax.vocabulary import PAIR_TASKS
 from tests.inference.helpers import describe, random_weights
 
 FRAMES = np.random.default_rng(0).integers(0, 256, (2, 4, 64, 64, 3), np.uint8)
@@ -41,7 +41,7 @@ def test_the_model_cards_code_runs_the_program_without_this_package(model, expor
     )
     command = [sys.executable, "-c", script, tmp_path / "frames.npy", tmp_path / "logits.npz"]
     subprocess.run(command, cwd=export, check=True)
-    for task in TASKS:
+    for task in PAIR_TASKS:
         expected = getattr(model.logits(FRAMES), task)
         np.testing.assert_allclose(np.load(tmp_path / "logits.npz")[task], expected, atol=1e-5)
 
@@ -104,7 +104,11 @@ def edited(**changes):
     ("file", "damage", "message"),
     [
         ("config.json", edited(format_version=99), "upgrade"),
-        ("config.json", lambda _: b'{"architectures": ["Bert"]}', "not an export"),
+        (
+            "config.json",
+            lambda _: b'{"architectures": ["Bert"]}',
+            "config.json is damaged.*If .* is an export",
+        ),
         ("classes.json", edited(verbs=["a", "b", "c", "d"]), "does not fit"),
         ("model.safetensors", lambda content: content[:-9], "damaged"),
     ],

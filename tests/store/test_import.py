@@ -7,7 +7,7 @@ from egoaco_jax.errors import UserError
 from egoaco_jax.evaluation.metrics import compute_metrics
 from egoaco_jax.reports.page import pick_examples
 from egoaco_jax.store.authors import Checkpoint
-from egoaco_jax.vocabulary import TASKS
+from egoaco_jax.vocabulary import PAIR_TASKS
 from tests.evaluation.helpers import KITCHEN, random_scores
 
 torch = pytest.importorskip("torch")
@@ -51,7 +51,7 @@ def test_an_imported_model_gives_pytorchs_logits(egoaco, network, tmp_path):
     normalised = (frames / 255 - [0.485, 0.456, 0.406]) / [0.229, 0.224, 0.225]
     with torch.no_grad():
         expected = network(torch.tensor(normalised, dtype=torch.float32).permute(0, 1, 4, 2, 3))
-    for task in TASKS:
+    for task in PAIR_TASKS:
         np.testing.assert_allclose(
             getattr(model.logits(frames), task), getattr(expected, task), rtol=1e-4, atol=1e-4
         )

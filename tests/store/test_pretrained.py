@@ -1,6 +1,7 @@
 """Weights from files as users have them, from a loopback server, and from the wrong place."""
 
 import argparse
+import dataclasses
 import functools
 import hashlib
 import http.server
@@ -13,11 +14,14 @@ import numpy as np
 import pytest
 import safetensors.numpy
 
-from egoaco_jax.backbones.published import plain_key
+from egoaco_jax.backbones import BACKBONES
 from egoaco_jax.errors import UserError
+from egoaco_jax.models.encoder import Place
 from egoaco_jax.store import pretrained as weights
-from egoaco_jax.store.pretrained import load_pretrained, read_state_dict
+from egoaco_jax.store.pretrained import load_pretrained, plain_key, read_state_dict
 from egoaco_jax.store.state_dicts import download
+
+TINY = BACKBONES["resnet_tiny"]
 
 
 @pytest.fixture
@@ -63,13 +67,13 @@ def load_tiny(state, folder):
     ],
 )
 def test_usual_prefixes_and_head_names(stored, plain):
-    assert plain_key(stored) == plain
+    assert plain_key(stored, TINY.published) == plain
 
 
 @pytest.mark.parametrize("dtype", [np.float16, ml_dtypes.bfloat16])
 def test_half_precision_files_load_as_float32(state, tmp_path, dtype):
     pretrained = load_tiny({key: value.astype(dtype) for key, value in state.items()}, tmp_path)
-    kernel = pretrained.weight(("conv3_x", "block0", "downsample", "kernel"))
+    kernel = pretrained.weight(Place("conv3_x", None, TINY.stages["conv3_x"][0], ("downsample", "kernel")))
     assert kernel.dtype == np.float32
     np.testing.assert_allclose(kernel[0, 0].T, state["layer2.0.downsample.0.weight"][..., 0, 0], atol=0.01)
 
@@ -150,9 +154,8 @@ def test_simultaneous_downloads_leave_one_good_copy_that_is_reused(served, state
     assert list(copy.parent.iterdir()) == [copy]
 
     file.unlink()
-    monkeypatch.setitem(
-        weights.PUBLISHED, "resnet_tiny", weights.PUBLISHED["resnet_tiny"]._replace(source=url)
-    )
+    served_tiny = dataclasses.replace(TINY, published=TINY.published._replace(source=url))
+    monkeypatch.setattr(weights, "BACKBONES", {"resnet_tiny": served_tiny})
     np.testing.assert_array_equal(load_pretrained("resnet_tiny").classifier()[1], state["fc.bias"])
 
 

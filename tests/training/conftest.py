@@ -1,21 +1,12 @@
 import filelock
 import pytest
 
-from egoaco_jax.data_prep import kitchen
 from tests.training.jobs import Job
 
 
 @pytest.fixture(scope="session")
-def common_folder(tmp_path_factory):
-    """Shared by all of pytest-xdist's workers."""
-    base = tmp_path_factory.getbasetemp()
-    return base.parent if base.name.startswith("popen-") else base
-
-
-@pytest.fixture(scope="session")
-def dataset(common_folder):
-    with filelock.FileLock(common_folder / "kitchen.lock"):
-        return kitchen.prepared(common_folder / "kitchen", 32, flow=True)
+def dataset(kitchen_dataset):
+    return kitchen_dataset
 
 
 @pytest.fixture

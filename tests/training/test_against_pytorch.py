@@ -12,7 +12,6 @@ from egoaco_jax.store.checkpoints import Checkpoint
 from egoaco_jax.training.stages import plan_stages
 from egoaco_jax.training.state import LiveState
 from egoaco_jax.training.step import make_step
-from egoaco_jax.weights import conv5_copies_are_equal
 from tests.helpers import random_inputs, tiny
 
 torch = pytest.importorskip("torch")
@@ -27,7 +26,10 @@ def test_every_stage_takes_the_steps_of_torchs_sgd_and_leaves_frozen_weights_alo
     rates = {"stages.2.learning_rate": 0.01}  # large enough that conv4_x's steps stand out from rounding
     settings = {"model.backbone": "resnet18", "model.formulation": "released", "model.dropout": 0} | rates
     description = tiny(
-        *(f"{key}={value}" for key, value in settings.items()), "batch_size=2", "data.frames=2"
+        *(f"{key}={value}" for key, value in settings.items()),
+        "batch_size=2",
+        "data.frames=2",
+        clips=2 * STEPS,
     )
     torch.manual_seed(0)
     model = EgoACO("resnet18", (3, 2, 4), memory=8, memory_entries=4, grid=2)
@@ -41,9 +43,10 @@ def test_every_stage_takes_the_steps_of_torchs_sgd_and_leaves_frozen_weights_alo
     normalised = (frames - description.preprocessing.mean) / description.preprocessing.std
     clips = torch.tensor(normalised, dtype=torch.float32).movedim(-1, -3)
     mesh = devices.data_mesh()
-    for number, plan in enumerate(plan_stages(description.config, converted(), clips=2 * STEPS), 1):
+    for number, plan in enumerate(plan_stages(description, converted()), 1):
         before = converted()
-        step = make_step(description, plan, mesh, plan.freezes_backbone and conv5_copies_are_equal(before))
+        shared = description.build_model().sharing_branches(before) if plan.freezes_backbone else None
+        step = make_step(description, plan, mesh, shared)
         state = LiveState(Checkpoint(plan.steps.start, before, {}), plan, mesh, step)
         model.freeze(number)
         trained = [weight for weight in model.parameters() if weight.requires_grad]
@@ -70,11 +73,11 @@ def test_every_stage_takes_the_steps_of_torchs_sgd_and_leaves_frozen_weights_alo
 @pytest.mark.parametrize("optimizer", ["sgd", "adam"])
 @pytest.mark.parametrize("schedule", ["step", "exponential"])
 def test_the_challenge_reports_optimizers_and_schedules(optimizer, schedule):
-    config = tiny("model.formulation=released").config
-    config.stages = (
+    description = tiny("model.formulation=released", clips=3 * tiny().config.batch_size)
+    description.config.stages = (
         stage("all", ("*",), 5, 0.1, optimizer=optimizer, schedule=schedule, milestones=(1, 3), decay=0.5),
     )
-    (plan,) = plan_stages(config, ["params/head/w"], clips=3 * config.batch_size)
+    (plan,) = plan_stages(description, ["params/head/w"])
     ours = np.linspace(-1, 1, 5, dtype=np.float32)
     theirs, state = torch.tensor(ours, requires_grad=True), plan.optimizer.init(ours)
     kinds = {"sgd": lambda *a, **k: torch.optim.SGD(*a, momentum=0.9, **k), "adam": torch.optim.Adam}
@@ -95,10 +98,9 @@ def test_the_challenge_reports_optimizers_and_schedules(optimizer, schedule):
 
 
 def test_a_scaled_rate_warms_up_linearly():
-    config = tiny(
-        "learning_rate_scale=8", "warmup_epochs=2", "stages.0.schedule=step", "stages.0.epochs=5"
-    ).config
-    plan = plan_stages(config, tiny().abstract_weights(), clips=2 * config.batch_size)[0]
+    settings = "learning_rate_scale=8", "warmup_epochs=2", "stages.0.schedule=step", "stages.0.epochs=5"
+    description = tiny(*settings, clips=2 * tiny().config.batch_size)
+    plan = plan_stages(description, description.abstract_weights())[0]
     assert [float(plan.schedule(step)) for step in range(6)] == pytest.approx(
         [0.02, 0.04, 0.06, 0.08, 0.08, 0.08]
     )

@@ -9,9 +9,9 @@ import numpy as np
 import pytest
 from jax.sharding import AbstractMesh, AxisType
 
-from egoaco_jax.commands.plan import describe_without_data
 from egoaco_jax.config import load_config
 from egoaco_jax.evaluation.scores import Scores
+from egoaco_jax.training.planning import describe_without_data
 from egoaco_jax.training.stages import plan_stages
 from egoaco_jax.training.step import trace_step
 
@@ -72,10 +72,10 @@ def test_a_batch_that_does_not_divide_is_refused(job):
     ],
 )
 def test_every_stage_lowers_for_a_pod(name):
-    description, clips = describe_without_data(load_config(f"epic55/{name}", ["run.dtype=bfloat16"]))
+    description = describe_without_data(load_config(f"epic55/{name}", ["run.dtype=bfloat16"]))
     mesh = AbstractMesh((32,), ("data",), (AxisType.Auto,))
-    for plan in plan_stages(description.config, description.abstract_weights(), clips):
-        traced = trace_step(description, plan, mesh, shares_conv5=False)
+    for plan in plan_stages(description, description.abstract_weights()):
+        traced = trace_step(description, plan, mesh)
         for platform in ("tpu", "cuda"):
             program = traced.lower(lowering_platforms=(platform,)).as_text()
             assert "num_partitions = 32" in program
@@ -90,11 +90,11 @@ from egoaco_jax.training.stages import plan_stages
 from egoaco_jax.training.step import trace_step
 from tests.helpers import tiny
 
-description = tiny("batch_size=8", "run.micro_batches=2")
+description = tiny("batch_size=8", "run.micro_batches=2", clips=8)
 weights = description.abstract_weights()
-plan = plan_stages(description.config, weights, 8)[1]
+plan = plan_stages(description, weights)[1]
 print(sum(weights[name].size for name in plan.trainable))
-print(trace_step(description, plan, devices.data_mesh(), False).lower().compile().as_text())
+print(trace_step(description, plan, devices.data_mesh()).lower().compile().as_text())
 """
 
 

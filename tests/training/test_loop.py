@@ -14,7 +14,6 @@ from egoaco_jax.errors import UserError
 from egoaco_jax.store.runs import read_run
 from egoaco_jax.training.initialise import initial_weights
 from egoaco_jax.training.logs import Logs
-from egoaco_jax.weights import conv5_copies_are_equal
 from tests.helpers import tiny
 
 pytestmark = pytest.mark.slow
@@ -31,14 +30,16 @@ def test_the_best_weights_by_validation_are_kept_beside_the_last(job, egoaco):
     assert json.loads(egoaco("evaluate", job.folder / "best", "--json"))["action_top1"] == pytest.approx(
         scores[best_step], abs=0.01
     )
-    assert next(job.folder.glob("tensorboard/events.*")).read_bytes().count(b"validation/action_top1") == 4
+    assert (
+        next(job.folder.glob("tensorboard/events.*")).read_bytes().count(b"validation/action_top1_low") == 4
+    )
 
 
 def test_fine_tuning_keeps_what_fits_and_says_what_is_new(undisturbed, capsys):
     earlier, trained = read_run(undisturbed.folder)
     # As many nouns as before, but other ones: the shapes fit and the weights must not be kept.
     other_nouns = dataclasses.replace(earlier.vocabulary, nouns=("w", "x", "y", "z"))
-    weights = initial_weights(tiny(f"init_from={undisturbed.folder}", vocabulary=other_nouns))
+    weights, _ = initial_weights(tiny(f"init_from={undisturbed.folder}", vocabulary=other_nouns))
     new = {name for name in weights if not np.array_equal(weights[name], trained[name])}
     layers = "action", "action_to_noun", "action_to_verb", "noun"
     assert new == {
@@ -47,7 +48,7 @@ def test_fine_tuning_keeps_what_fits_and_says_what_is_new(undisturbed, capsys):
     kept, fresh = capsys.readouterr().err.splitlines()
     assert {"head/classifier/verb", "head/lsta", "head/object", "rgb"} <= set(kept.replace(",", "").split())
     assert fresh.startswith("New: " + ", ".join(f"head/classifier/{layer}" for layer in layers))
-    assert not conv5_copies_are_equal(weights)  # so a fine-tuned first stage runs all three
+    assert not tiny().build_model().branches_are_equal(weights)  # so a fine-tuned first stage runs all three
 
 
 @pytest.mark.parametrize(
@@ -69,12 +70,14 @@ def test_published_weights_start_the_branches_the_dictionaries_and_the_flow_stem
 
     published = "model.backbone=resnet18", "model.weights=published"
     entries, biases = load_pretrained("resnet18").classifier()
-    weights = initial_weights(tiny(*published))
-    assert conv5_copies_are_equal(weights)
+    weights, _ = initial_weights(tiny(*published))
+    assert tiny(*published).build_model().branches_are_equal(weights)
     for dictionary in ("object", "context", "lsta/cap"):
         np.testing.assert_array_equal(weights[f"params/head/{dictionary}/entries"], entries)
         np.testing.assert_array_equal(weights[f"params/head/{dictionary}/bias"][:, 1, 0], biases)
-    flow_stem = initial_weights(tiny(*published, "model.family=flow"))["params/flow/stem/block0/conv1/kernel"]
+    flow_stem = initial_weights(tiny(*published, "model.family=flow"))[0][
+        "params/flow/stem/block0/conv1/kernel"
+    ]
     assert flow_stem.shape == (7, 7, 10, 64)
     np.testing.assert_allclose(flow_stem[:, :, 9], weights["params/rgb/stem/block0/conv1/kernel"].mean(2))
 
@@ -126,7 +129,7 @@ def test_other_families_train_evaluate_and_ensemble(job, undisturbed, egoaco, tm
         settings["init_from"] = f"{undisturbed.folder},{flow_run}"
     egoaco(*job.flags(settings))
     description, trained = read_run(job.folder)
-    start = initial_weights(description)
+    start, _ = initial_weights(description)
     trainable = [
         name for name in start if name.startswith("params/") and ("head" in name or "conv5_x" in name)
     ]

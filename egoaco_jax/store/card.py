@@ -1,39 +1,13 @@
-"""What an export holds beside the weights: a model card, and a program that runs without this package."""
+"""An export's model card."""
 
 import html
 import re
 
-import jax
-import jax.numpy as jnp
-
 from egoaco_jax.description import Description
-from egoaco_jax.models.recognizer import Inputs
 from egoaco_jax.store.exports import CLASSES_FILE, CONFIG_FILE, PROGRAM_FILE, WEIGHTS_FILE
-from egoaco_jax.vocabulary import TASKS
-from egoaco_jax.weights import Weights, conv5_copies_are_equal, nest
+from egoaco_jax.weights import Weights
 
 _CLASSES_ON_CARD = 20
-
-
-def stablehlo_program(description: Description, weights: Weights) -> bytes:
-    """`program.call(weights, inputs)` gives float32 logits by task, for any number of clips."""
-    module = description.build_model(shares_conv5=conv5_copies_are_equal(weights), dtype="float32")
-
-    def one_clip(weights: Weights, inputs: Inputs) -> dict[str, jax.Array]:
-        prediction = module.apply(nest(weights), {stream: x[None] for stream, x in inputs.items()})
-        return {task: getattr(prediction, task)[0] for task in TASKS}
-
-    # Under vmap the model sees plain sizes, and only JAX has to reason about the symbolic one.
-    logits = jax.jit(jax.vmap(one_clip, in_axes=(None, 0)))
-    shapes = {name: jax.ShapeDtypeStruct(value.shape, jnp.float32) for name, value in weights.items()}
-    inputs = jax.export.symbolic_args_specs(description.abstract_inputs(1), "clips, ...")
-    # Tracebacks in the program would hold this machine's paths.
-    limit = jax.config.values["jax_traceback_in_locations_limit"]
-    jax.config.update("jax_traceback_in_locations_limit", 0)
-    try:
-        return bytes(jax.export.export(logits, platforms=("cpu", "cuda", "tpu"))(shapes, inputs).serialize())
-    finally:
-        jax.config.update("jax_traceback_in_locations_limit", limit)
 
 
 def _plain(text: str) -> str:
@@ -58,16 +32,18 @@ def _origin(description: Description) -> str:
 
 def model_card(description: Description, weights: Weights, has_program: bool) -> str:
     model, views = description.config.model, description.views
+    tasks = description.vocabulary.tasks
     parameters = sum(value.size for name, value in weights.items() if name.startswith("params/"))
     inputs = " and ".join(f"`{name}` {list(shape)}" for name, shape in views.shapes().items())
     facts = {
         "Model": f"`{model.family}` on `{model.backbone}`, formulation `{model.formulation}`",
         "Origin": _origin(description),
+        "Weights": _plain(description.weights_in_words),
         "Parameters": f"{parameters:,}",
         "Input for a clip": f"uint8 {inputs}; the model normalises it",
         "Sampling": f"the middle of each of {views.frames} equal parts of the clip",
-        "Crop": f"the central square, {views.test_scale:g} of the short side, resized to {views.size}",
-        **{f"{task.capitalize()}s": _classes(description, task) for task in TASKS},
+        "Crop": f"{views.test_crop_in_words}, resized to {views.size}×{views.size}",
+        **{f"{task.capitalize()}s": _classes(description, task) for task in tasks},
     }
     table = "\n".join(f"| {name} | {value} |" for name, value in facts.items())
     arguments = ", ".join(f'"{stream}": {stream}' for stream in views.streams)
@@ -80,7 +56,7 @@ import jax, safetensors.numpy
 
 program = jax.export.deserialize(bytearray(Path("{PROGRAM_FILE}").read_bytes()))
 weights = safetensors.numpy.load_file("{WEIGHTS_FILE}")
-logits = program.call(weights, {{{arguments}}})  # "verb", "noun" and "action"
+logits = program.call(weights, {{{arguments}}})  # by task: {", ".join(tasks)}
 ```
 """
     return f"""---
@@ -89,7 +65,7 @@ pipeline_tag: video-classification
 tags: [egocentric, action-recognition, jax]
 ---
 
-# Verbs, nouns and actions in first-person video
+# Actions in first-person video
 
 | | |
 | --- | --- |

@@ -1,10 +1,14 @@
-"""The units that backbones are built from."""
+"""The unit that the convolutional backbones are built from, and its weights in PyTorch's files."""
 
 import flax.linen as nn
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
+from egoaco_jax.backbones.backbone import StateDict
 from egoaco_jax.ops import conv
+
+_NORM_KEYS = {"scale": "weight", "bias": "bias", "mean": "running_mean", "var": "running_var"}
 
 
 class ConvBN(nn.Module):
@@ -26,6 +30,17 @@ class ConvBN(nn.Module):
         variance = self.variable("batch_stats", "var", jnp.ones, planes).value
         gain = scale * lax.rsqrt(variance + self.epsilon)
         return conv(x, kernel * gain, self.strides, self.padding) + (bias - mean * gain).astype(x.dtype)
+
+
+def read_conv_bn(state: StateDict, conv: str, norm: str, kind: str) -> np.ndarray:
+    """One of a `ConvBN`'s weights, from PyTorch's modules of these two names."""
+    if kind == "kernel":
+        kernel = state[f"{conv}.weight"]
+        return kernel.transpose(*range(2, kernel.ndim), 1, 0)
+    vector = state[f"{norm}.{_NORM_KEYS[kind]}"].ravel()  # ports from Caffe store [1, C]
+    if kind == "mean" and f"{conv}.bias" in state:
+        return vector - state[f"{conv}.bias"].ravel()  # the same function, as statistics are frozen
+    return vector
 
 
 def mean_3x3(x: Array) -> Array:

@@ -1,0 +1,78 @@
+"""Runs a model over video files and folders of them. One bad video does not cost the others their results."""
+
+import dataclasses
+import os
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from egoaco_jax.console import say
+from egoaco_jax.data_prep.locate import VIDEO_SUFFIXES, walk
+from egoaco_jax.errors import UserError
+from egoaco_jax.inference.model import Model, load
+from egoaco_jax.inference.sources import Time, VideoPath, seconds
+from egoaco_jax.vocabulary import Vocabulary
+
+
+class Row(NamedTuple):
+    path: Path
+    name: str  # within the folder that holds all of the videos, as `prepare csv` takes it
+    result: Any  # a `Ranking`, or in a timeline a `Segment`
+
+
+@dataclasses.dataclass
+class Predictions:
+    """Iterating does the work, and gives each result as it is found. `failed` then names the bad videos."""
+
+    videos: dict[Path, str]
+    vocabulary: Vocabulary
+    start: float | None
+    stop: float | None
+    work: Callable[[Path], Iterable[Any]] = dataclasses.field(repr=False)
+    failed: dict[Path, UserError] = dataclasses.field(default_factory=dict)
+
+    def __iter__(self) -> Iterator[Row]:
+        for path, name in self.videos.items():
+            try:
+                yield from (Row(path, name, result) for result in self.work(path))
+            except UserError as error:
+                say(f"error: {error}")
+                self.failed[path] = error
+
+
+def predict(
+    model: Model | VideoPath,
+    videos: VideoPath | Sequence[VideoPath],
+    start: Time = None,
+    stop: Time = None,
+    top: int | None = 5,
+    timeline: bool = False,
+    **windows: Any,
+) -> Predictions:
+    """A ranking for each video or, as a `timeline`, its segments. `windows` go to `Model.timeline`."""
+    found = _find_videos(
+        [Path(each) for each in ([videos] if isinstance(videos, str | os.PathLike) else videos)]
+    )
+    loaded, times = model if isinstance(model, Model) else load(model), (seconds(start), seconds(stop))
+
+    def work(video: Path) -> Iterable[Any]:
+        return loaded.timeline(video, *times, **windows) if timeline else [loaded.predict(video, *times, top)]
+
+    return Predictions(found, loaded.vocabulary, *times, work)
+
+
+def _find_videos(given: list[Path]) -> dict[Path, str]:
+    """Each video, and its name within the folder that holds all that was given: `prepare`'s --videos."""
+    if not given:
+        raise UserError("name at least one video")
+    videos = []
+    for path in given:
+        if not path.exists():
+            raise UserError(f"{path} does not exist")
+        found = [f for f in walk(path) if f.suffix.lower() in VIDEO_SUFFIXES] if path.is_dir() else [path]
+        if not found:
+            raise UserError(f"{path} holds no videos ({' '.join(sorted(VIDEO_SUFFIXES))})")
+        videos += found
+    folders = [os.path.normpath((path if path.is_dir() else path.parent).absolute()) for path in given]
+    root = os.path.commonpath(folders)
+    return {video: os.path.relpath(video, root) for video in videos}

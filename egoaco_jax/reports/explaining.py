@@ -1,0 +1,86 @@
+"""Writes attention pictures for a video, or a report on a split. Neither replaces an earlier one."""
+
+import io
+from pathlib import Path
+from typing import NamedTuple
+
+from etils import epath
+from PIL import Image, ImageFont
+
+from egoaco_jax.console import say
+from egoaco_jax.errors import UserError
+from egoaco_jax.evaluation.evaluate import choose_split, score_split
+from egoaco_jax.evaluation.summary import Evaluation
+from egoaco_jax.files import absolute, check_writable, write_new
+from egoaco_jax.inference.model import Model, load
+from egoaco_jax.inference.results import Explanation
+from egoaco_jax.inference.sources import Time, VideoPath, seconds
+from egoaco_jax.reports import drawing
+from egoaco_jax.reports.page import render_report
+from egoaco_jax.store.models import read_model
+
+
+class Report(NamedTuple):
+    files: list[epath.Path]
+    subject: Explanation | Evaluation
+
+
+def explain(
+    model: epath.PathLike,
+    out: epath.PathLike,
+    video: VideoPath | None = None,
+    start: Time = None,
+    stop: Time = None,
+    font: VideoPath | None = None,
+    data: epath.PathLike | None = None,
+    split: str | None = None,
+    mistakes: int = 8,
+) -> Report:
+    """Writes into the folder `out` a picture and a film of `video` or, without one, a page on a split."""
+    if video and (split or data):
+        raise UserError("give either a VIDEO or a --split, not both")
+    if not video and (start is not None or stop is not None):
+        raise UserError("--start and --stop are for a VIDEO, which goes right after MODEL")
+    folder, checked_font = epath.Path(out).expanduser(), _checked_font(font)
+    check_writable(folder)
+    if video:
+        return _on_video(load(model), folder, Path(video), seconds(start), seconds(stop), checked_font)
+    return _on_split(model, folder, data, split, mistakes)
+
+
+def _on_video(
+    model: Model, folder: epath.Path, video: Path, start: float | None, stop: float | None, font: str
+) -> Report:
+    explanation = model.explain(video, start, stop, top=3)
+    if not explanation.attention:
+        say("This model has no attention, so the pictures show only the frames that it saw.")
+    title, stem = video.name, video.stem
+    if start or stop:
+        first, last = f"{start or 0:.10g}", f"{stop:.10g}" if stop else "end"
+        title, stem = f"{title}, seconds {first} to {last}", f"{stem}_{first}-{last}"
+    heading, png = drawing.heading_lines(explanation, title), io.BytesIO()
+    Image.fromarray(drawing.draw_picture(explanation, heading, font)).save(png, "PNG")
+    picture = write_new(folder / f"{stem}_attention.png", png.getvalue())
+    film = write_new(picture.with_suffix(".mp4"), drawing.draw_video(explanation, heading, font))
+    return Report([picture, film], explanation)
+
+
+def _on_split(
+    source: epath.PathLike, folder: epath.Path, data: epath.PathLike | None, split: str | None, mistakes: int
+) -> Report:
+    description, weights = read_model(source)
+    dataset, clips = choose_split(description, data, split)
+    scores, model = score_split(description, weights, dataset, clips), Model(description, weights)
+    title = f"{absolute(source).name} on {dataset.path.name}"
+    page = render_report(scores, title, lambda i: model.explain(clips[i]), mistakes)
+    return Report([write_new(folder / f"{clips.name}_report.html", page.encode())], Evaluation(scores))
+
+
+def _checked_font(file: VideoPath | None) -> str:
+    if file is None:
+        return drawing.DEFAULT_FONT
+    try:
+        ImageFont.FreeTypeFont(str(file))
+    except OSError as error:
+        raise UserError(f"--font {file} is not a TrueType font ({error})") from None
+    return str(file)
