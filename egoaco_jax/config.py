@@ -73,6 +73,7 @@ def default_config() -> ConfigDict:
     config.model.backbone = "resnet34"
     config.model.weights = "published"  # or a .safetensors or .pth file, or "random"
     config.model.dictionary_size = 0  # C; if 0, the backbone's number of classes, or else 1,000
+    config.model.grid_pooling = 1  # the head reads means of this many by this many of the backbone's cells
     config.model.mean = ()  # on the 0–255 scale, in the backbone's channel order; its own if empty
     config.model.std = ()
     for family in FAMILIES:

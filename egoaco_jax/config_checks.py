@@ -27,6 +27,7 @@ _RANGES = {
     "model.memory_planes": (1, 16384),
     "model.memory_entries": (1, 1e6),
     "model.dictionary_size": (0, 1e6),
+    "model.grid_pooling": (1, 4096),
     "model.dropout": (0, 0.99),
     "data.frames": (1, 1024),
     "data.size": (16, 4096),

@@ -121,7 +121,9 @@ class Description:
         preprocessing = {"rgb": self.preprocessing, "flow": grey}
         shared = {"gate": family.gate, "remat": config.run.remat, "dtype": jnp.dtype(dtype)}
         encoders = {
-            stream: models.Encoder(backbone, preprocessing[stream], branches, **shared)
+            stream: models.Encoder(
+                backbone, preprocessing[stream], branches, **shared, pool=config.model.grid_pooling
+            )
             for stream, branches in family.branches(head_settings(config, {})).items()
         }
         classes = models.Classes(**{task: len(vocabulary.names(task)) for task in vocabulary.tasks})

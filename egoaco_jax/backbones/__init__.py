@@ -7,6 +7,7 @@ from egoaco_jax.backbones.backbone import (
     Preprocessing,
     Published,
     StateDict,
+    Tokens,
     register_backbone,
 )
 from egoaco_jax.backbones.conv_bn import ConvBN
@@ -21,5 +22,6 @@ __all__ = [
     "Preprocessing",
     "Published",
     "StateDict",
+    "Tokens",
     "register_backbone",
 ]

@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 import numpy as np
+from jax import Array
 
 from egoaco_jax.errors import UserError
 from egoaco_jax.plugins import Registry
@@ -12,8 +13,18 @@ from egoaco_jax.plugins import Registry
 StateDict = Mapping[str, np.ndarray]
 
 
+class Tokens(NamedTuple):
+    """What a block may give in place of a bare grid."""
+
+    grid: Array  # [N, h, w, K]
+    summary: Array | None = None  # [N, K]: one vector for the whole frame
+
+
 class Block(NamedTuple):
-    """A Flax module over [N, H, W, C], or [N, S, H, W, C] for snippets, computing in its input's dtype."""
+    """A Flax module that computes in its input's dtype.
+
+    The first reads [N, H, W, C], or [N, S, H, W, C] for snippets. Each gives such an array, or `Tokens`.
+    """
 
     module: Callable[..., Callable]
     options: Mapping[str, object] = {}
@@ -31,6 +42,7 @@ class Preprocessing:
 
 
 IMAGENET = Preprocessing(mean=(123.675, 116.28, 103.53), std=(58.395, 57.12, 57.375))
+PLUS_MINUS_ONE = Preprocessing(mean=(127.5,) * 3, std=(127.5,) * 3)
 
 
 class Published(NamedTuple):
@@ -42,6 +54,7 @@ class Published(NamedTuple):
     renamings: tuple[tuple[str, str], ...] = ()  # patterns in other programs' keys, and their replacements
     classes: int = 0  # of its classifier `fc`, which starts the attention dictionaries; 0 if it has none
     saw_video: bool = False
+    foreign: str = ""  # a pattern in keys that only a related network has, which is otherwise the same
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

@@ -6,9 +6,9 @@ import numpy as np
 from jax import Array
 
 from egoaco_jax.backbones.backbone import (
+    PLUS_MINUS_ONE,
     Backbone,
     Block,
-    Preprocessing,
     Published,
     StateDict,
     register_backbone,
@@ -18,8 +18,6 @@ from egoaco_jax.errors import UserError
 
 _SMALLEST_INPUT = 75
 _POINT, _SQUARE, _ROW, _COLUMN = (1, 1), (3, 3), (1, 7), (7, 1)
-# These weights read [−1, 1]. torchvision takes ImageNet-normalised input, but converts it to that first.
-_PLUS_MINUS_ONE = Preprocessing(mean=(127.5,) * 3, std=(127.5,) * 3)
 
 
 def _unit(x: Array, name: str, features: int, window: tuple[int, int] = _POINT) -> Array:
@@ -142,7 +140,8 @@ def _inception_v3() -> Backbone:
         ),
     }
     published = Published(_read, "timm/inception_v3.tv_in1k", classes=1000)
-    return Backbone(stages, preprocessing=_PLUS_MINUS_ONE, published=published)
+    # These weights read [−1, 1]. torchvision takes ImageNet-normalised input, but converts it to that first.
+    return Backbone(stages, preprocessing=PLUS_MINUS_ONE, published=published)
 
 
 register_backbone("inception_v3", _inception_v3())

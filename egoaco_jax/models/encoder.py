@@ -1,5 +1,6 @@
 """Runs a backbone over the frames of a clip, with a copy of its last stages for each branch of the head."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import flax.linen as nn
@@ -8,7 +9,10 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import DTypeLike
 
-from egoaco_jax.backbones import Backbone, Block, Preprocessing
+from egoaco_jax.backbones import Backbone, Block, Preprocessing, Tokens
+from egoaco_jax.ops.resampling import average_cells
+
+Encoded = Array | Tokens  # with [B, T] in place of a block's N
 
 
 class Place(NamedTuple):
@@ -29,13 +33,14 @@ class Stage(nn.Module):
     remat: bool
 
     @nn.compact
-    def __call__(self, x: Array) -> Array:
+    def __call__(self, x: Encoded) -> Encoded:
+        clips, steps = _tokens(x).grid.shape[:2]
         for i, block in enumerate(self.backbone.stages[self.stage]):
             if self.gate and block.takes_gate:
-                x = self._maybe_remat(self.gate)(name=f"hf{i}")(x)
-            frames = x.reshape(-1, *x.shape[2:])
+                x = _on_grid(self._maybe_remat(self.gate)(name=f"hf{i}"), x)
+            frames = jax.tree.map(lambda leaf: leaf.reshape(-1, *leaf.shape[2:]), x)
             frames = self._maybe_remat(block.module)(**block.options, name=f"block{i}")(frames)
-            x = frames.reshape(*x.shape[:2], *frames.shape[1:])
+            x = jax.tree.map(lambda leaf: leaf.reshape(clips, steps, *leaf.shape[1:]), frames)
         return x
 
     def _maybe_remat(self, module: Any) -> Any:
@@ -53,12 +58,13 @@ class Encoder(nn.Module):
     dtype: DTypeLike = jnp.float32
     # Set only while the branches' copies are frozen and equal: the first then serves all.
     shares_branches: bool = False
+    pool: int = 1  # the last stage's grid is averaged over cells of this side
 
     @nn.compact
     def __call__(self, x: Any, start: int = 0, stop: int | None = None) -> Any:
         """Runs stages `start` to `stop`, so that the work below a stage can be done once and kept.
 
-        Past the trunk, x is a tuple with an array for each copy.
+        Past the trunk, x is a plain tuple with an entry for each copy.
         """
         names = tuple(self.backbone.stages)
         for name in names[start:stop]:
@@ -68,17 +74,18 @@ class Encoder(nn.Module):
                 x = self._stage(name, None)(x)
             else:
                 branches = self.branches[:1] if self.shares_branches else self.branches
-                inputs = x if isinstance(x, tuple) else (x,) * len(branches)
+                inputs = x if type(x) is tuple else (x,) * len(branches)
                 x = tuple(self._stage(name, b)(copy) for b, copy in zip(branches, inputs, strict=True))
-            if name == names[-1] and self.backbone.snippet > 1:
-                x = jax.tree.map(lambda left_of_snippet: left_of_snippet.mean(2), x)
+            if name == names[-1]:
+                x = jax.tree.map(lambda copy: _on_grid(self._reduce, copy), x, is_leaf=_is_tokens)
         return x
 
     @nn.nowrap
     def by_branch(self, encoded: Any) -> dict[str, Array]:
-        """The last stage's output, as the head reads it."""
-        copies = jax.tree.leaves(encoded)
-        return {branch: copies[i % len(copies)] for i, branch in enumerate(self.branches)}
+        """The last stage's output, as the head reads it: each branch's grid, and any "summary" [B, T, K]."""
+        copies = [_tokens(copy) for copy in jax.tree.leaves(encoded, _is_tokens)]
+        grids = {branch: copies[i % len(copies)].grid for i, branch in enumerate(self.branches)}
+        return grids if copies[0].summary is None else grids | {"summary": copies[0].summary}
 
     @nn.nowrap
     def module_names(self, stage: str) -> dict[str, str | None]:
@@ -105,6 +112,22 @@ class Encoder(nn.Module):
         x = ((frames - mean) * (1 / std)).astype(self.dtype)
         snippet = self.backbone.snippet
         return x if snippet == 1 else x.reshape(len(x), -1, snippet, *x.shape[2:])
+
+    def _reduce(self, grid: Array) -> Array:
+        has_snippet_left = grid.ndim == 6
+        return average_cells(grid.mean(2) if has_snippet_left else grid, self.pool)
+
+
+def _is_tokens(x: Any) -> bool:
+    return isinstance(x, Tokens)
+
+
+def _tokens(x: Encoded) -> Tokens:
+    return x if isinstance(x, Tokens) else Tokens(x)
+
+
+def _on_grid(change: Callable[[Array], Array], x: Encoded) -> Encoded:
+    return x._replace(grid=change(x.grid)) if isinstance(x, Tokens) else change(x)
 
 
 def _module_name(stage: str, branch: str | None) -> str:

@@ -56,7 +56,8 @@ class Pretrained:
         layers = {key.partition(".")[0] for key in self.state.read}
         modules = {key.rpartition(".")[0] for key in self.state.read}
         for key in self.state.unread:
-            if key.partition(".")[0] in layers and key.rpartition(".")[0] not in modules:
+            is_foreign = self._published.foreign and re.search(self._published.foreign, key)
+            if is_foreign or (key.partition(".")[0] in layers and key.rpartition(".")[0] not in modules):
                 raise self._mismatch(f"it also has {key}")
 
     def _mismatch(self, cause: str) -> UserError:
