@@ -7,9 +7,9 @@ from collections.abc import Collection, Iterable, Mapping
 from typing import NamedTuple
 
 from egoaco_jax import console
+from egoaco_jax.data.recordings import recordings
 from egoaco_jax.vocabulary import names_in
 
-from .recordings import recordings
 from .segments import Segment, listing
 
 VALIDATION_SHARE = 0.2

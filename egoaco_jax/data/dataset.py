@@ -11,6 +11,7 @@ from typing import Any, overload
 import cv2
 import numpy as np
 
+from egoaco_jax.data.folds import Folds
 from egoaco_jax.data.index import PUBLISHERS, STREAMS, ClipEntry, shards_of
 from egoaco_jax.data.records import READ_ERRORS, Records
 from egoaco_jax.data.versions import Version
@@ -143,14 +144,16 @@ class Dataset(Mapping[str, Split]):
         self._entries: list[list[Any]] = version.index["clips"]
         # Rows and not splits, whose cycle would hold the version until garbage is next collected.
         self._splits: dict[str, list[int]] = version.index["splits"]
+        self.folds = Folds(self._entries)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Dataset, (self.path, self.fingerprint)
 
     def __getitem__(self, name: str) -> Split:
-        if name not in self._splits:
+        rows = self._splits[name] if name in self._splits else self.folds.rows(name)
+        if rows is None:
             raise UnknownSplit(f"{self.path} has no split {name!r}; its splits are {', '.join(self)}")
-        return Split(self, name, self._splits[name])
+        return Split(self, name, rows)
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._splits)

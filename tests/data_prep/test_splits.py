@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 from egoaco_jax import open_dataset
-from egoaco_jax.data_prep.recordings import recordings
+from egoaco_jax.data.recordings import recordings
 from egoaco_jax.data_prep.segments import Segment
 from egoaco_jax.data_prep.splits import Memory, draw
 from tests.data_prep.folders import FAULTS, HEADER, rows_of, small, videos_in
