@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from egoaco_jax.reports.survey import inspect as inspect
     from egoaco_jax.store.exporting import export as export
     from egoaco_jax.store.importing import import_checkpoint as import_checkpoint
+    from egoaco_jax.training.cross_validation import crossval as crossval
     from egoaco_jax.training.planning import plan as plan
     from egoaco_jax.training.run import run_config as run_config
     from egoaco_jax.training.run import train_and_evaluate as train_and_evaluate
@@ -30,6 +31,7 @@ if not (Path(__file__).parent / "data_prep").is_dir():
 # Imported on first use, so that data workers and the commands without a model never load JAX.
 _HOMES = {
     "UserError": "errors",
+    "crossval": "training.cross_validation",
     "ensemble": "evaluation.ensemble",
     "evaluate": "evaluation.evaluate",
     "explain": "reports.explaining",

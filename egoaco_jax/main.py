@@ -21,6 +21,7 @@ COMMANDS = {
     "inspect": ("commands.inspect", "show and verify a dataset"),
     "plan": ("commands.plan", "count a config's parameters, FLOPs, steps and memory"),
     "evaluate": ("commands.evaluate", "score a model on a split"),
+    "crossval": ("commands.crossval", "score a recipe on every video, each held out of its own run"),
     "ensemble": ("commands.ensemble", "average score files"),
     "submit": ("commands.submit", "write an EPIC-KITCHENS submission"),
     "predict": ("commands.predict", "name the actions in videos"),

@@ -58,6 +58,10 @@ def add_export_folder(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--overwrite", action="store_true", help="replace the model and its card in --out")
 
 
+def add_json_metrics(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--json", action="store_true", help="print the metrics as one JSON object")
+
+
 def print_evaluation(evaluation: "Evaluation", as_json: bool) -> None:
     print(json.dumps(evaluation.to_json(), indent=2) if as_json else evaluation)
     for note in evaluation.caveats() if as_json else ():

@@ -14,7 +14,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--out", metavar="SCORES", help="default: RUN/scores/SPLIT.npz, or EXPORT-scores/SPLIT.npz"
     )
-    parser.add_argument("--json", action="store_true", help="print the metrics as one JSON object")
+    arguments.add_json_metrics(parser)
 
 
 def run(args: argparse.Namespace) -> None:

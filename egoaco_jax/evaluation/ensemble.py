@@ -60,12 +60,13 @@ def _mean(files: Sequence[epath.PathLike], shares: Sequence[float]) -> Scores:
             seen=mean.seen | member.seen,
             from_seen_video=mean.from_seen_video | member.from_seen_video,
         )
-    return dataclasses.replace(mean, source=_together(sources))
+    if len(files) == 1:
+        return mean
+    # No member's temperatures suit the mean.
+    return dataclasses.replace(mean, source=_together(sources), temperatures={}, set_the_temperatures=False)
 
 
 def _together(sources: Sequence[Source]) -> Source:
-    if len(sources) == 1:
-        return sources[0]
     weights, _, _, views, crops, chosen, knows = zip(*sources, strict=True)
     return Source(
         weights=f"an ensemble of {len(sources)} ({'; '.join(dict.fromkeys(weights))})",

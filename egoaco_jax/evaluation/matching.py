@@ -28,7 +28,7 @@ def matching_rows(wanted: Scores, among: Scores, both: str) -> list[int]:
 
 def matching_columns(wanted: Vocabulary, among: Vocabulary, task: str, both: str) -> list[int]:
     mismatch = f"{both} have different {task} classes; train both on one split."
-    keys = _class_keys(wanted, task), _class_keys(among, task)
+    keys = class_keys(wanted, task), class_keys(among, task)
     return _positions(*keys, mismatch, wanted.names(task), among.names(task))
 
 
@@ -44,7 +44,7 @@ def _clip_keys(scores: Scores, by_content: bool) -> list[Hashable]:
     return [keys[row] for row in range(len(keys))]
 
 
-def _class_keys(vocabulary: Vocabulary, task: str) -> Sequence[Hashable]:
+def class_keys(vocabulary: Vocabulary, task: str) -> Sequence[Hashable]:
     """Actions are matched as pairs: "put down" + "pan" and "put" + "down pan" read alike."""
     if task != "action" or vocabulary.labels:
         return vocabulary.names(task)

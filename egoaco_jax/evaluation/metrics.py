@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from egoaco_jax.evaluation.ranking import best_classes, best_pairs
+from egoaco_jax.evaluation.ranking import best_classes, best_pairs, is_absent
 from egoaco_jax.evaluation.scores import Scores
 from egoaco_jax.vocabulary import UNKNOWN
 
@@ -53,39 +53,50 @@ class Figure(NamedTuple):
         centre, reach = share + spread / 2, math.sqrt(spread * share * (1 - share) + spread**2 / 4)
         return max(0, 100 * (centre - reach) / (1 + spread)), min(100, 100 * (centre + reach) / (1 + spread))
 
+    def __str__(self) -> str:
+        return "{:.1f} ({:.1f}-{:.1f})".format(self.percent, *self.interval)
+
 
 def _outcomes(scores: Scores) -> dict[str, _Outcome]:
     """The row "action" is the model's own head, and "product" is softmax(verb) × softmax(noun)."""
-    vocabulary, judged = scores.vocabulary, scores.judged_labels
-    rows, labels = [i for i, label in enumerate(judged) if label], [label for label in judged if label]
+    vocabulary, rows = scores.vocabulary, scores.judged_rows
+    labels = [label for label in scores.judged_labels if label]
     truths = np.array([vocabulary.encode(*label) for label in labels]).T
 
-    def outcome(truth: np.ndarray, names: list, guesses: np.ndarray, *sources: str) -> _Outcome:
+    def outcome(
+        truth: np.ndarray, names: list, guesses: np.ndarray, logits: np.ndarray, *sources: str
+    ) -> _Outcome:
         numbers = {name: -2 - i for i, name in enumerate(dict.fromkeys(names))}
         # A diverged model's NaN would sort as class 0 and earn that class's clips.
         finite = np.all([np.isfinite(scores.logits[task]).all(axis=1) for task in sources], axis=0)
         return _Outcome(
             truth=np.where(truth == UNKNOWN, [numbers[name] for name in names], truth),
-            guesses=np.where(finite[:, None], guesses, UNKNOWN)[rows],
+            guesses=np.where(finite[:, None] & ~is_absent(logits), guesses, UNKNOWN)[rows],
         )
 
     best = {task: best_classes(scores.logits[task], 5) for task in vocabulary.tasks}
+    top = {task: np.take_along_axis(scores.logits[task], best[task], axis=1) for task in best}
     if vocabulary.labels:
-        return {"action": outcome(truths[0], labels, best["action"], "action")}
+        return {"action": outcome(truths[0], labels, best["action"], top["action"], "action")}
     verbs, nouns, _ = truths
     as_number = np.array([len(vocabulary.nouns), 1])
     pairs = np.where((verbs == UNKNOWN) | (nouns == UNKNOWN), UNKNOWN, np.c_[verbs, nouns] @ as_number)
     head_pairs = np.array(vocabulary.pairs) @ as_number
-    product, _ = best_pairs(scores.logits["verb"], scores.logits["noun"], 5)
+    product, top_product = best_pairs(scores.logits["verb"], scores.logits["noun"], 5)
     outcomes = {
-        "verb": outcome(verbs, [label[0] for label in labels], best["verb"], "verb"),
-        "noun": outcome(nouns, [label[-1] for label in labels], best["noun"], "noun"),
-        "action": outcome(pairs, labels, head_pairs[best["action"]], "action"),
-        "product": outcome(pairs, labels, product @ as_number, "verb", "noun"),
+        "verb": outcome(verbs, [label[0] for label in labels], best["verb"], top["verb"], "verb"),
+        "noun": outcome(nouns, [label[-1] for label in labels], best["noun"], top["noun"], "noun"),
+        "action": outcome(pairs, labels, head_pairs[best["action"]], top["action"], "action"),
+        "product": outcome(pairs, labels, product @ as_number, top_product, "verb", "noun"),
     }
     if not vocabulary.names_actions:
         del outcomes["action"]
     return outcomes
+
+
+def rightly_named(scores: Scores) -> dict[str, np.ndarray]:
+    """By task, and for "product", whether the best guess is right: bool, for each of the `judged_rows`."""
+    return {task: each.right for task, each in _outcomes(scores).items()} if any(scores.labels) else {}
 
 
 def _many_shot_classes(scores: Scores) -> dict[str, list[int]]:

@@ -20,7 +20,7 @@ from egoaco_jax.vocabulary import Label, Vocabulary
 if TYPE_CHECKING:
     from egoaco_jax.data.dataset import Dataset
 
-FORMAT_VERSION = 2  # added `places`, `seen`, `from_seen_video` and `source`
+FORMAT_VERSION = 2  # added the fields from `places` on
 _HEADER = "egoaco_scores"
 _UNREADABLE = (ValueError, LookupError, TypeError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error)
 
@@ -65,6 +65,9 @@ class Scores:
     seen: frozenset[int] = frozenset()  # the rows whose footage the model has learned from
     from_seen_video: frozenset[int] = frozenset()  # those of a video that it has learned from any part of
     source: Source = dataclasses.field(default_factory=Source)
+    # By task, what each clip's logits are divided by for calibrated probabilities. Empty without calibration.
+    temperatures: Mapping[str, tuple[float, ...]] = dataclasses.field(default_factory=dict)
+    set_the_temperatures: bool = False  # whether these videos did or may have, so that they cannot judge them
 
     def __post_init__(self) -> None:
         for task in self.vocabulary.tasks:
@@ -81,6 +84,10 @@ class Scores:
         """The labels that enter the figures: those of held-out clips or, if there are none, all."""
         left_out = self.seen if self.has_held_out_labels else ()
         return [None if row in left_out else label for row, label in enumerate(self.labels)]
+
+    @property
+    def judged_rows(self) -> list[int]:
+        return [row for row, label in enumerate(self.judged_labels) if label]
 
     @classmethod
     def of_split(
@@ -145,6 +152,7 @@ _READERS: dict[str, Any] = {
     "labels": lambda labels: tuple(label and tuple(label) for label in labels),
     "places": lambda places: tuple(Place(*place) for place in places),
     "source": lambda source: Source(**source),
+    "temperatures": lambda temperatures: {task: tuple(each) for task, each in dict(temperatures).items()},
     "vocabulary": Vocabulary.from_json,
 }
 
@@ -165,10 +173,15 @@ def zip_members(path: epath.Path) -> set[str]:
         return set()
 
 
+def is_replaceable(path: epath.Path) -> bool:
+    """Whether nothing is there, or else scores, whole or cut off."""
+    if not path.exists():
+        return True
+    members = zip_members(path)
+    return f"{_HEADER}.npy" in members or (not members and path.suffix == ".npz" and not path.is_dir())
+
+
 def check_destination(path: epath.Path) -> None:
-    if path.exists():
-        members = zip_members(path)
-        is_cut_off = not members and path.suffix == ".npz" and not path.is_dir()
-        if f"{_HEADER}.npy" not in members and not is_cut_off:
-            raise UserError(f"{path} exists and is not a score file. Choose another name with --out.")
+    if not is_replaceable(path):
+        raise UserError(f"{path} exists and is not a score file. Choose another name with --out.")
     check_writable(path.parent)

@@ -5,9 +5,11 @@ import functools
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
 from etils import epath
 
-from egoaco_jax.evaluation.metrics import Figure, compute_figures
+from egoaco_jax.evaluation.calibration import calibration_errors
+from egoaco_jax.evaluation.metrics import Figure, compute_figures, rightly_named
 from egoaco_jax.evaluation.scores import Scores
 from egoaco_jax.vocabulary import UNKNOWN
 
@@ -20,6 +22,8 @@ _COLUMN_TITLES = {
     "recall": "many-shot recall",
     "tail_top1": "tail top-1",
     "unseen_top1": "unseen top-1",
+    "ece": "ECE",
+    "ece_calibrated": "calibrated",
 }
 
 
@@ -37,6 +41,15 @@ class Evaluation:
     @property
     def metrics(self) -> dict[str, float]:
         return {name: figure.percent for name, figure in self.figures.items()}
+
+    @functools.cached_property
+    def right(self) -> dict[str, np.ndarray]:
+        """By task, whether each of the clips that the figures cover was named rightly."""
+        return rightly_named(self.scores)
+
+    @functools.cached_property
+    def calibration_errors(self) -> dict[str, float | None]:
+        return calibration_errors(self.scores)
 
     @property
     def clips(self) -> int:
@@ -63,26 +76,28 @@ class Evaluation:
         return (
             self.metrics
             | bounds
+            | self.calibration_errors
             | facts
             | {"step": source.step, "steps": source.steps, "views": source.views}
         )
+
+    def _title(self) -> str:
+        return f"Split {self.scores.split}"
 
     def heading(self) -> list[str]:
         scores, source = self.scores, self.scores.source
         views = f"{source.views} a clip, of {source.crop}" if source.views else source.crop
         warning = ", NOT HELD OUT" if self.is_training_accuracy else ""
         return [
-            f"Split {scores.split}: {len(scores.ids):,} clips{warning}",
+            f"{self._title()}: {len(scores.ids):,} clips{warning}",
             f"Weights: {source.weights}",
             f"Views: {views}",
         ]
 
     def table(self) -> list[list[str]]:
         """The cells, with a header row and a title column; empty where there are no figures."""
-        cells = {
-            key: "{:.1f} ({:.1f}-{:.1f})".format(figure.percent, *figure.interval)
-            for key, figure in self.figures.items()
-        }
+        cells = {key: str(figure) for key, figure in self.figures.items()}
+        cells |= {key: f"{error:.1f}" for key, error in self.calibration_errors.items() if error is not None}
         titles = {"action": "action"} if self.scores.vocabulary.labels else _ROW_TITLES
         columns = [name for name in _COLUMN_TITLES if any(f"{row}_{name}" in cells for row in titles)]
         rows = [[title, *(cells.get(f"{row}_{c}", "-") for c in columns)] for row, title in titles.items()]
@@ -109,6 +124,8 @@ class Evaluation:
             )
         if scores.source.chosen_on_these_clips:
             yield "These weights were chosen for their score on this split, which flatters them."
+        if scores.set_the_temperatures:
+            yield "Calibration error (ECE) is given only before calibration, which these videos may have set."
 
     def _on_clips_and_classes(self) -> Iterator[str]:
         scores, clips = self.scores, len(self.scores.ids)
@@ -128,9 +145,12 @@ class Evaluation:
             yield f"The dataset was prepared without these videos: {', '.join(scores.skipped_videos)}."
 
     def __str__(self) -> str:
-        table = self.table()
-        widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-        lines = [
-            "  ".join([title.ljust(widths[0]), *map(str.rjust, cells, widths[1:])]) for title, *cells in table
-        ]
-        return "\n".join([*self.heading(), *lines, *self.caveats()])
+        return "\n".join([*self.heading(), *aligned(self.table()), *self.caveats()])
+
+
+def aligned(table: list[list[str]]) -> list[str]:
+    """Its lines, with the titles on the left of their column and the other cells on the right of theirs."""
+    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+    return [
+        "  ".join([title.ljust(widths[0]), *map(str.rjust, cells, widths[1:])]) for title, *cells in table
+    ]

@@ -7,6 +7,7 @@ import re
 from etils import epath
 
 from egoaco_jax.console import say
+from egoaco_jax.data.folds import is_fold
 from egoaco_jax.description import Description
 from egoaco_jax.errors import UserError
 from egoaco_jax.files import move_aside, write_atomically
@@ -62,8 +63,8 @@ class RunFolder:
         self.checkpoints.save(checkpoint, self._stored)
 
     def offer_best(self, checkpoint: Checkpoint, score: float) -> None:
-        """Keeps the weights in RUN/best if no earlier ones scored as well."""
-        if score <= self._best_score:
+        """Keeps the weights in RUN/best if no earlier ones scored as well. A fold never chooses weights."""
+        if score <= self._best_score or is_fold(self._description.config.data.validation_split):
             return
         if self._best is None:
             self._write_description(self._path / "best")

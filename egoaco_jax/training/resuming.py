@@ -11,13 +11,8 @@ from egoaco_jax.training.stages import trainable_weights
 from egoaco_jax.weights import Weights, flatten
 
 # What a resumed run may change. Only the learning rate alters the result: it is the cure for divergence.
-_FREE = (
-    "config/run/",
-    "config/data/dir",
-    "config/data/validation_split",
-    "config/data/test_split",
-    "config/learning_rate_scale",
-)
+_HARMLESS = ("config/run/", "config/data/dir", "config/data/test_split")
+_FREE = (*_HARMLESS, "config/data/validation_split", "config/learning_rate_scale")
 _MOST_DIFFERENCES_SHOWN = 12
 
 
@@ -25,13 +20,7 @@ def check_resumable(
     path: epath.Path, earlier: Description, description: Description, shapes: Weights
 ) -> None:
     before, now = (_comparable(each, description, shapes) for each in (earlier, description))
-    differences = [
-        f"  {key.removeprefix('config/').replace('/', '.')}: {_difference(before.get(key), now.get(key))}"
-        for key in sorted(before.keys() | now.keys())
-        if before.get(key) != now.get(key) and not key.startswith(_FREE)
-    ]
-    if differences:
-        shown = "\n".join(differences[:_MOST_DIFFERENCES_SHOWN])
+    if shown := _differences(before, now, _FREE):
         raise UserError(
             f"{path} holds a run with other settings:\n{shown}\n"
             f"`egoaco --workdir {path}` goes on with its own. For these, choose another --workdir "
@@ -39,17 +28,33 @@ def check_resumable(
         )
 
 
+def changed_settings(earlier: Description, description: Description) -> str:
+    """A line for each setting, as it is written, that would give a run other scores."""
+    return _differences(flatten(_settings(earlier)), flatten(_settings(description)), _HARMLESS)
+
+
+def _settings(description: Description) -> dict[str, Any]:
+    stored = json.loads(json.dumps(description.to_json()))
+    stored["config"]["stages"] = {str(i): stage for i, stage in enumerate(stored["config"]["stages"])}
+    return {key: stored[key] for key in ("config", "frames", "dataset_fingerprint")}
+
+
 def _comparable(description: Description, present: Description, shapes: Weights) -> dict[str, Any]:
     """Patterns that are written differently are the same if they choose the same of the `present` weights."""
-    stored = json.loads(json.dumps(description.to_json()))
-    stored = {key: stored[key] for key in ("config", "frames", "dataset_fingerprint")}
-    model, vocabulary = present.build_model(), description.vocabulary
-    stored["config"]["stages"] = {
-        str(i): stage | {"trains": set(trainable_weights(model, stage["trains"], shapes))}
-        for i, stage in enumerate(stored["config"]["stages"])
-    }
+    stored, model, vocabulary = _settings(description), present.build_model(), description.vocabulary
+    for stage in stored["config"]["stages"].values():
+        stage["trains"] = set(trainable_weights(model, stage["trains"], shapes))
     stored["vocabulary"] = {f"{task}s": set(vocabulary.names(task)) for task in vocabulary.tasks}
     return flatten(stored)
+
+
+def _differences(before: dict[str, Any], now: dict[str, Any], free: tuple[str, ...]) -> str:
+    lines = [
+        f"  {key.removeprefix('config/').replace('/', '.')}: {_difference(before.get(key), now.get(key))}"
+        for key in sorted(before.keys() | now.keys())
+        if before.get(key) != now.get(key) and not key.startswith(free)
+    ]
+    return "\n".join(lines[:_MOST_DIFFERENCES_SHOWN])
 
 
 def _difference(before: Any, now: Any) -> str:

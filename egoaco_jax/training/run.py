@@ -38,15 +38,24 @@ def train_and_evaluate(config: ConfigDict, workdir: epath.PathLike) -> TrainedRu
     """Trains in `workdir`, or resumes there. Where the environment names a cluster, it joins that."""
     check_config(config)
     folder = absolute(workdir)
-    with devices.named_failures(), contextlib.ExitStack() as exits:
-        devices.join_cluster()
-        check_batch(config, jax.device_count())
-        if devices.is_leader():
-            check_writable(folder)
-        data = TrainingData(config, _dataset(config, folder))
-        trainer = Trainer(data, folder, exits)
+    with devices.named_failures():
+        return train_on(opened_for_training(config, folder), config, folder)
+
+
+def opened_for_training(config: ConfigDict, folder: epath.Path) -> Dataset:
+    """The config's dataset, once the devices and the folder are known to be fit."""
+    devices.join_cluster()
+    check_batch(config, jax.device_count())
+    if devices.is_leader():
+        check_writable(folder)
+    return _dataset(config, folder)
+
+
+def train_on(dataset: Dataset, config: ConfigDict, folder: epath.Path) -> TrainedRun:
+    with contextlib.ExitStack() as exits:
+        trainer = Trainer(TrainingData(config, dataset), folder, exits)
         validation = trainer.train()
-    return TrainedRun(folder, trainer.latest.step, validation, held_out_split(config, data.dataset))
+    return TrainedRun(folder, trainer.latest.step, validation, held_out_split(config, dataset))
 
 
 def run_config(workdir: epath.PathLike, overrides: Iterable[str] = ()) -> ConfigDict:
