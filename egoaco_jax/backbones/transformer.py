@@ -8,16 +8,17 @@ from typing import Any, NamedTuple
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 
 from egoaco_jax.backbones.backbone import Block, Tokens
 from egoaco_jax.errors import UserError
-from egoaco_jax.ops.attention import attention
+from egoaco_jax.ops.attention import fused_attention, plain_attention
 from egoaco_jax.ops.resampling import bicubic
 
 Unit = dict[str, Array]  # a linear layer's or a norm's weights
 _EPSILON = 1e-6
 _FINE_TUNED = 2  # layers in the last stage
+_CACHED_TOKENS = 1100  # a CPU runs a layer on about this many at a time, so that they stay in its cache
 _small = nn.initializers.normal(0.02)
 
 
@@ -124,13 +125,26 @@ class AttentionPool(Part):
         probe = self.param("probe", _small, (width,)).astype(grid.dtype)
         query = jnp.broadcast_to(_linear(self.linear("query", width, width), probe), grid[:, 0, 0].shape)
         keys, values = jnp.split(_linear(self.linear("kv", width, 2 * width), grid), 2, axis=-1)
-        read = attention(*(_by_head(part, design) for part in (query, keys, values)))
+        read = plain_attention(*(_by_head(part, design) for part in (query, keys, values)))
         summary = _linear(self.linear("merge", width, width), read.reshape(-1, width))
         return Tokens(grid, summary + _mlp(self.mlp(), summary, design))
 
 
 @functools.partial(jax.jit, static_argnames="design")
 def _layer(weights: dict[str, Any], tokens: Tokens, design: Design) -> Tokens:
+    whole = functools.partial(_attend_and_mix, fused_attention, design)
+    return lax.platform_dependent(weights, tokens, cpu=functools.partial(_in_groups, design), default=whole)
+
+
+def _in_groups(design: Design, weights: dict[str, Any], tokens: Tokens) -> Tokens:
+    frames, rows, columns, _ = tokens.grid.shape
+    size = max(n for n in range(1, max(1, _CACHED_TOKENS // (rows * columns)) + 1) if frames % n == 0)
+    groups = jax.tree.map(lambda x: x.reshape(-1, size, *x.shape[1:]), tokens)
+    done = lax.map(functools.partial(_attend_and_mix, plain_attention, design, weights), groups)
+    return jax.tree.map(lambda x: lax.collapse(x, 0, 2), done)
+
+
+def _attend_and_mix(attention: Callable, design: Design, weights: dict[str, Any], tokens: Tokens) -> Tokens:
     grid, summary = tokens
     frames, rows, columns, width = grid.shape
     x = grid.reshape(frames, -1, width)
@@ -153,7 +167,17 @@ def _by_head(x: Array, design: Design) -> Array:
 
 def _mlp(weights: dict[str, Any], x: Array, design: Design) -> Array:
     hidden = _linear(weights["widen"], _norm(weights["mlp_norm"], x))
-    return _linear(weights["narrow"], nn.gelu(hidden, approximate=design.tanh_gelu))
+    return _linear(weights["narrow"], nn.gelu(hidden) if design.tanh_gelu else _exact_gelu(hidden))
+
+
+def _exact_gelu(x: Array) -> Array:
+    """JAX's own uses erfc, which takes a CPU more than twice as long."""
+    exact = _at_least_float32(x)
+    return (0.5 * exact * (1 + lax.erf(exact * 0.5**0.5))).astype(x.dtype)
+
+
+def _at_least_float32(x: Array) -> Array:
+    return x.astype(jnp.promote_types(x.dtype, jnp.float32))
 
 
 def _scaled(gain: Array | None, x: Array) -> Array:
@@ -167,8 +191,7 @@ def _linear(unit: Unit, x: Array) -> Array:
 
 
 def _norm(unit: Unit, x: Array) -> Array:
-    exact = x.astype(jnp.promote_types(x.dtype, jnp.float32))
-    standard = jax.nn.standardize(exact, epsilon=_EPSILON, algorithm="stable")
+    standard = jax.nn.standardize(_at_least_float32(x), epsilon=_EPSILON, algorithm="stable")
     return (standard * unit["scale"] + unit["bias"]).astype(x.dtype)
 
 

@@ -44,4 +44,6 @@ def _macs_of_equation(equation: Any) -> int:
     if equation.primitive is bilinear.primitive:
         plain = jax.make_jaxpr(lambda a, b: bilinear.plain(a, b, **params))
         return _macs(plain(*(operand.aval for operand in equation.invars)).jaxpr)
+    if params.get("branches_platforms"):  # the same work for each platform; the first form hides none of it
+        return _macs(params["branches"][0].jaxpr)
     return params.get("length", 1) * sum(map(_macs, core.jaxprs_in_params(params)))
