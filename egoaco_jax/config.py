@@ -66,7 +66,7 @@ def default_config() -> ConfigDict:
     config.warmup_epochs = 0.0  # at the start of every stage
     config.init_from = ()  # runs or exports to fine-tune; the first that has a weight gives it
     config.needs_init_from = ""  # what a recipe expects there, if it cannot do without
-    config.cached_views = 0  # if set, frozen layers run once on this many augmented views of each clip
+    config.cached_views = 0  # if set, the frozen layers' output is stored for this many views of each clip
 
     config.model = ConfigDict(dataclasses.asdict(HeadSettings()))
     config.model.family = "egoaco"
@@ -95,6 +95,7 @@ def default_config() -> ConfigDict:
     config.run.micro_batches = 1  # gradient accumulation
     config.run.remat = False  # recompute each block's activations in the backward pass
     config.run.workers = -1  # loader processes; 0 loads in threads, -1 chooses by the number of cores
+    config.run.feature_store = ""  # for `cached_views`; if empty, ~/.cache/egoaco-jax/features
     config.run.checkpoint_minutes = 10.0
     config.run.validate_every_epochs = 5.0  # and at the end of each stage; 0 for only then
     config.run.log_every_steps = 20

@@ -150,11 +150,13 @@ def test_plan_shows_that_micro_batches_save_memory(egoaco):
     assert 0 < gigabytes("--config.run.micro_batches=8") < gigabytes() / 2
 
 
-def test_plan_counts_cached_features(egoaco, monkeypatch):
+def test_plan_counts_stored_features(monkeypatch, tmp_path):
     monkeypatch.setattr(planning, "_ASSUMED", ((10, 20, 50), 5000))
-    result = planning.plan(load_config("laptop"), memory=False)
-    assert result.stages[0].cache_bytes == 5000 * 12 * 8 * 7 * 7 * 512 * 4
-    assert "48.2 GB" in str(result) or "48.17 GB" in str(result)
+    settings = ["cached_views=12", "data.frames=8", "stages.1.epochs=0", "stages.2.epochs=0.5"]
+    config = load_config("epic55/egoaco_r2d34", [*settings, "data.name=", f"run.feature_store={tmp_path}"])
+    result = planning.plan(config, memory=False)
+    assert [stage.stored_bytes for stage in result.stages] == [5000 * 12 * 8 * 7 * 7 * 512 * 4, 0]
+    assert f"48.17 GB of disk, in {tmp_path}" in str(result)
 
 
 def test_class_activation_mapping_with_a_narrow_memory_is_explained(egoaco):

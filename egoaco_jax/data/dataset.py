@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import os
 from collections.abc import Iterator, Mapping, Sequence
@@ -64,26 +65,52 @@ class Clip:
 
     def flow(self, indices: Indices, stack: int) -> np.ndarray:
         """`stack` flow fields centred on each frame, uint8 [n, H, W, 2 * stack], as u0, v0, u1, v1…"""
+        return stack_flow(self._stacked_fields(indices, stack), self.size, self._field)
+
+    def rgb_jpegs(self, indices: Indices) -> list[memoryview]:
+        """What these frames are decoded from."""
+        return self._jpegs("rgb", self.entry.rgb_record + checked_indices(indices, self.num_frames))
+
+    def flow_jpegs(self, index: int, stack: int) -> list[memoryview]:
+        """What one frame's stack of flow is decoded from."""
+        fields = self._stacked_fields([index], stack)[0].tolist()
+        return self._jpegs("flow", [self._flow_record(field) + axis for field in fields for axis in (0, 1)])
+
+    def _stacked_fields(self, indices: Indices, stack: int) -> np.ndarray:
         if not self._dataset.has_flow:
             raise UserError(f"{self._dataset.path} has no optical flow: prepare it again with --flow")
         entry = self.entry
         ticks = entry.first_tick + checked_indices(indices, self.num_frames)
         own_fields = range(entry.first_field, entry.first_field + entry.num_fields)
-        return stack_flow(stacked_fields(ticks, stack, entry.flow_stride, own_fields), self.size, self._field)
+        return stacked_fields(ticks, stack, entry.flow_stride, own_fields)
+
+    def _flow_record(self, field: int) -> int:
+        return self.entry.flow_record + 2 * (field - self.entry.first_field)
 
     def _field(self, field: int) -> np.ndarray:
         planes = np.empty((2, *self.size), np.uint8)
-        first_record = self.entry.flow_record + 2 * (field - self.entry.first_field)
+        first_record = self._flow_record(field)
         for axis, plane in enumerate(planes):
             plane[...] = fitted(self._decode("flow", first_record + axis, plane)[..., 0], self.size)
         return planes
 
     def _decode(self, stream: str, record: int, buffer: np.ndarray) -> np.ndarray:
         """In its own size, which is not the clip's if the camera has turned."""
+        with self._reading(stream, record) as records:
+            return records.decode(record, "RGBX" if stream == "rgb" else "GRAY", buffer)
+
+    def _jpegs(self, stream: str, numbers: Indices) -> list[memoryview]:
+        jpegs = []
+        for record in map(int, numbers):
+            with self._reading(stream, record) as records:
+                jpegs.append(records.jpeg(record))
+        return jpegs
+
+    @contextlib.contextmanager
+    def _reading(self, stream: str, record: int) -> Iterator[Records]:
         records = self._dataset.records[stream]
-        colours = "RGBX" if stream == "rgb" else "GRAY"
         try:
-            return records.decode(record, colours, buffer)
+            yield records
         except READ_ERRORS as error:
             raise UserError(
                 f"clip {self.id} cannot be read from {records.path_of(record)} ({error}): "

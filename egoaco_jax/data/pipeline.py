@@ -21,7 +21,7 @@ import numpy as np
 
 from egoaco_jax.cores import usable_cores
 from egoaco_jax.data.dataset import Clip
-from egoaco_jax.data.views import Views, ViewSettings, evaluation_views, row, write_training_view
+from egoaco_jax.data.views import View, Views, ViewSettings, evaluation_views, row, training_view, write_views
 from egoaco_jax.errors import UserError
 from egoaco_jax.video.frames import FrameSource
 
@@ -41,12 +41,19 @@ class AugmentedFrames:
     source: Sequence[Clip]
     settings: ViewSettings
     seed: int
+    period: int = 0  # if set, a clip's views repeat after so many
+
+    def view(self, clip: int, draw: int) -> View:
+        source, draw = self.source[clip], draw % self.period if self.period else draw
+        rng = np.random.default_rng([self.seed, zlib.crc32(source.id.encode()), draw])
+        return training_view(source.num_frames, self.settings, rng)
 
     def __call__(self, clips: Sequence[int], draws: Sequence[int]) -> Views:
         views = self.settings.empty(len(clips))
         for i, (clip, draw) in enumerate(zip(clips, draws, strict=True)):
-            rng = np.random.default_rng([self.seed, zlib.crc32(self.source[clip].id.encode()), draw])
-            write_training_view(self.source[clip], self.settings, rng, row(views, slice(i, i + 1)))
+            indices, crop = self.view(clip, draw)
+            out = row(views, slice(i, i + 1))
+            write_views(self.source[clip], np.array([indices]), [crop], self.settings, out)
         return views
 
 
@@ -59,6 +66,18 @@ class TrainingBatches:
 
     def clips(self, step: int) -> list[int]:
         return [self._order[step * self._batch_size + i] for i in range(self._batch_size)]
+
+    def draws(self, steps: range) -> Iterator[range]:
+        """For each clip, the views that these steps take."""
+        clips = len(self._labels)
+
+        def taken_before(step: int) -> list[int]:
+            epochs, rest = divmod(step * self._batch_size, clips)
+            counts = np.full(clips, epochs)
+            counts[[self._order[epochs * clips + i] for i in range(rest)]] += 1
+            return counts.tolist()
+
+        return map(range, taken_before(steps.start), taken_before(steps.stop))
 
     def __call__(self, step: int, rows: range) -> dict[str, Any]:
         positions = step * self._batch_size + np.array(rows)

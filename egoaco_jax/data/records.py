@@ -45,18 +45,30 @@ def create_shard(path: Path) -> ArrayRecordWriter:
 
 
 @functools.lru_cache(MAX_OPEN_SHARDS)
-def _open_shard(path: str, length: int) -> tuple[ArrayRecordReader, threading.Lock]:
+def _open_shard(path: str, length: int | None) -> tuple[ArrayRecordReader, threading.Lock]:
     """Shared by all datasets of a process. An evicted reader closes when its last user is done."""
     reader = ArrayRecordReader(
         path, "readahead_buffer_size:0,max_parallelism:0", file_reader_buffer_size=4096
     )
-    if reader.num_records() != length:  # A truncated file reads as an empty one.
+    if length is not None and reader.num_records() != length:  # A truncated file reads as an empty one.
         raise ValueError(f"it holds {reader.num_records()} of its {length} records")
     return reader, threading.Lock()
 
 
 def close_shards() -> None:
     _open_shard.cache_clear()
+
+
+def read_record(path: str, length: int | None, number: int) -> bytes:
+    """Counts from the end if `number` is negative. Raises one of `READ_ERRORS` for a bad shard."""
+    reader, lock = _open_shard(path, length)
+    try:
+        with lock:
+            reader.seek(range(reader.num_records())[number])
+            return reader.read()
+    except READ_ERRORS:
+        close_shards()  # A reader that has failed once fails for its good records too.
+        raise
 
 
 class Records:
@@ -89,19 +101,10 @@ class Records:
     def jpeg(self, number: int) -> memoryview:
         """Raises one of `READ_ERRORS` if the shard is missing or damaged."""
         shard = bisect.bisect_right(self._starts, number) - 1
-        reader, lock = self._open(shard)
-        try:
-            with lock:
-                reader.seek(number - self._starts[shard])
-                return from_record(reader.read())
-        except READ_ERRORS:
-            close_shards()  # A reader that has failed once fails for its good records too.
-            raise
-
-    def _open(self, shard: int) -> tuple[ArrayRecordReader, threading.Lock]:
+        place = self._lengths[shard], number - self._starts[shard]
         for _ in range(_SEARCHES):
             try:
-                return _open_shard(self._paths[shard], self._lengths[shard])
+                return from_record(read_record(self._paths[shard], *place))
             except READ_ERRORS:
                 self._paths = [str(path) for path in self._locate()]
-        return _open_shard(self._paths[shard], self._lengths[shard])
+        return from_record(read_record(self._paths[shard], *place))

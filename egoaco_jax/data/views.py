@@ -2,7 +2,7 @@
 
 import dataclasses
 import itertools
-from collections.abc import Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 
 import cv2
@@ -26,6 +26,7 @@ class ViewSettings:
     train_scales: tuple[float, ...] = (1.0, 0.875, 0.75, 0.65625)
     flip: bool = True
     temporal_jitter: bool = True  # a random frame of each segment, not the middle one
+    jitter_among_test_frames: bool = False  # only among those at `test_offsets`, so few need storing
     test_scale: float = 0.875
     test_offsets: tuple[float, ...] = (0.5, 0.0)  # where in each segment: the middle, then the start
     ten_crop: bool = False  # the centre and the corners, each also flipped
@@ -35,11 +36,35 @@ class ViewSettings:
     snippet: int = 1
 
     @property
+    def train_offsets(self) -> tuple[float, ...]:
+        """Where in its segment a training frame may lie. Empty for anywhere."""
+        if not self.temporal_jitter:
+            return (0.5,)
+        return self.test_offsets if self.jitter_among_test_frames else ()
+
+    @property
+    def train_crops(self) -> set["Crop"]:
+        choices = itertools.product(self.train_scales, _ANCHORS, {False, self.flip})
+        return {self.crop(*choice) for choice in choices}
+
+    def crop(self, scale: float, anchor: tuple[float, float] = _ANCHORS[0], flip: bool = False) -> "Crop":
+        fills_frame = self.whole_frame and scale == 1  # wherever it is anchored
+        return Crop(scale, self.whole_frame, _ANCHORS[0] if fills_frame else anchor, flip)
+
+    def views_at(self, length: int, offsets: Iterable[float], crops: Collection["Crop"]) -> list["View"]:
+        """Every crop at each offset, in a clip of `length` frames."""
+        sequences = (tuple(sample_indices(length, self.frames, at).tolist()) for at in offsets)
+        return [View(indices, crop) for indices in sequences for crop in crops]
+
+    def test_views_of(self, length: int) -> list["View"]:
+        return self.views_at(length, self.test_offsets, self.test_crops)
+
+    @property
     def test_crops(self) -> list["Crop"]:
         if not self.ten_crop:
-            return [Crop(self.test_scale, self.whole_frame)]
+            return [self.crop(self.test_scale)]
         places = itertools.product((False, True), _ANCHORS)
-        return [Crop(self.test_scale, self.whole_frame, anchor, flip) for flip, anchor in places]
+        return [self.crop(self.test_scale, anchor, flip) for flip, anchor in places]
 
     @property
     def test_crop_in_words(self) -> str:
@@ -84,9 +109,19 @@ class Crop(NamedTuple):
                 np.subtract(255, target[..., ::2], out=target[..., ::2])  # u
 
 
+class View(NamedTuple):
+    indices: tuple[int, ...]  # a frame for each time step
+    crop: Crop
+
+
 def sample_indices(length: int, frames: int, offsets: float | np.ndarray) -> np.ndarray:
     """One frame from each of `frames` equal segments. A short clip repeats frames, in order."""
     return np.minimum((np.arange(frames) + offsets) * length / frames, length - 1).astype(np.int64)
+
+
+def snippet_indices(indices: np.ndarray, snippet: int, length: int) -> np.ndarray:
+    """The frames around each of `indices`, in one row, kept within a clip of `length`."""
+    return (indices[..., None] + np.arange(snippet) - snippet // 2).clip(0, length - 1).ravel()
 
 
 def write_views(
@@ -94,10 +129,7 @@ def write_views(
 ) -> None:
     """Fills `out` [sequences · crops, ...] with every crop of the steps at `indices` [sequences, T]."""
     for stream in settings.streams:
-        snippet = settings.snippet if stream == "rgb" else 1
-        wanted = (
-            (indices[..., None] + np.arange(snippet) - snippet // 2).clip(0, source.num_frames - 1).ravel()
-        )
+        wanted = snippet_indices(indices, settings.snippet if stream == "rgb" else 1, source.num_frames)
         order = np.argsort(wanted)  # so that a video is decoded in one pass
         if stream == "rgb":
             images = source.iter_frames(wanted[order])
@@ -124,20 +156,18 @@ def _resize(image: np.ndarray, target: np.ndarray) -> None:
         cv2.cvtColor(cv2.resize(image, (size, size)), cv2.COLOR_RGBA2RGB, dst=target)
 
 
-def write_training_view(
-    source: FrameSource, settings: ViewSettings, rng: np.random.Generator, out: Views
-) -> None:
-    """Fills `out` [1, ...] with a random view."""
-    offsets = rng.random(settings.frames) if settings.temporal_jitter else 0.5
-    crop = Crop(
+def training_view(length: int, settings: ViewSettings, rng: np.random.Generator) -> View:
+    """A random view of a clip of `length` frames."""
+    allowed = np.array(settings.train_offsets)
+    offsets = rng.random(settings.frames) if settings.temporal_jitter else np.zeros(settings.frames)
+    if allowed.size:
+        offsets = allowed[(offsets * allowed.size).astype(int)]
+    crop = settings.crop(
         scale=settings.train_scales[rng.integers(len(settings.train_scales))],
-        whole_frame=settings.whole_frame,
         anchor=_ANCHORS[rng.integers(len(_ANCHORS))],
         flip=settings.flip and rng.random() < 0.5,
     )
-    write_views(
-        source, sample_indices(source.num_frames, settings.frames, offsets)[None], [crop], settings, out
-    )
+    return View(tuple(sample_indices(length, settings.frames, offsets).tolist()), crop)
 
 
 def evaluation_views(source: FrameSource, settings: ViewSettings, out: Views | None = None) -> Views:

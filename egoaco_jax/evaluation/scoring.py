@@ -10,9 +10,11 @@ from jax.sharding import NamedSharding, PartitionSpec
 
 from egoaco_jax import devices
 from egoaco_jax.console import progress
+from egoaco_jax.data.dataset import Clip
 from egoaco_jax.data.pipeline import evaluation_batch, prefetched
 from egoaco_jax.description import Description
 from egoaco_jax.models.recognizer import Inputs, Recognizer, average_views
+from egoaco_jax.store.features import StoredFeatures
 from egoaco_jax.video.frames import FrameSource
 from egoaco_jax.weights import Weights, nest
 
@@ -20,12 +22,13 @@ from egoaco_jax.weights import Weights, nest
 class Scorer:
     """Compiles once, so keep it to score again. Every host must call it, and each gets all the logits."""
 
-    def __init__(self, description: Description, model: Recognizer) -> None:
+    def __init__(self, description: Description, model: Recognizer, start: int = 0) -> None:
+        """With `start`, it scores stored features that have been through so many stages."""
         self._views, self._config = description.views, description.config
         self._mesh = devices.data_mesh()
 
         def logits(weights: Weights, views: Inputs) -> dict[str, jax.Array]:
-            return average_views(model, nest(weights), views).logits
+            return average_views(model, nest(weights), views, start).logits
 
         by_clip = PartitionSpec(devices.AXIS)
         self.logits = devices.jit(
@@ -43,19 +46,39 @@ class Scorer:
         self, weights: Weights, clips: Sequence[FrameSource], on_batch: Callable[[], None] = lambda: None
     ) -> dict[str, np.ndarray]:
         """Logits [clips, classes] by task, averaged over the test views."""
+        load = functools.partial(evaluation_batch, clips, self._views)
+        return self._score(weights, len(clips), load, self._config.run.workers, on_batch)
+
+    def from_store(
+        self, weights: Weights, clips: Sequence[Clip], features: StoredFeatures, on_batch: Callable[[], None]
+    ) -> dict[str, np.ndarray]:
+        def load(batch_size: int, rows: range, index: int) -> Inputs:
+            # Rows past the last clip repeat it, and their logits are dropped.
+            some = [clips[min(index * batch_size + row, len(clips) - 1)] for row in rows]
+            views = [(clip, view) for clip in some for view in self._views.test_views_of(clip.num_frames)]
+            return features.read(views, (len(some), self._views.test_views))
+
+        return self._score(weights, len(clips), load, 0, on_batch)
+
+    def _score(
+        self,
+        weights: Weights,
+        clips: int,
+        batch: Callable[[int, range, int], Inputs],
+        workers: int,
+        on_batch: Callable[[], None],
+    ) -> dict[str, np.ndarray]:
         weights = {
             name: devices.replicate(value, self._mesh) if isinstance(value, np.ndarray) else value
             for name, value in weights.items()
         }
         batch_size = self._batch_size()
-        load = functools.partial(
-            evaluation_batch, clips, self._views, batch_size, devices.host_rows(batch_size)
-        )
-        batches = range(math.ceil(len(clips) / batch_size))
+        load = functools.partial(batch, batch_size, devices.host_rows(batch_size))
+        batches = range(math.ceil(clips / batch_size))
         results: list[dict[str, jax.Array]] = []
         with (
-            prefetched(load, batches, self._config.run.workers) as loaded,
-            progress("scoring", len(clips), "clips", disable=not devices.is_leader()) as bar,
+            prefetched(load, batches, workers) as loaded,
+            progress("scoring", clips, "clips", disable=not devices.is_leader()) as bar,
         ):
             for views in loaded:
                 results.append(self.logits(weights, devices.shard(views, self._mesh)))
@@ -63,7 +86,7 @@ class Scorer:
                     results[-2] = jax.device_get(results[-2])
                     bar.update(batch_size)
                 on_batch()
-        return {task: np.concatenate([batch[task] for batch in results])[: len(clips)] for task in results[0]}
+        return {task: np.concatenate([each[task] for each in results])[:clips] for task in results[0]}
 
     def _batch_size(self) -> int:
         """As many views as a training micro-batch has clips, which is known to fit."""

@@ -1,20 +1,28 @@
 """A run's dataset: its labelled training clips, their batches, and the validation split."""
 
-from collections.abc import Callable, Sequence
+import dataclasses
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
 
+import jax
 import numpy as np
 from ml_collections import ConfigDict
 
+from egoaco_jax import devices
 from egoaco_jax.config import config_from_json, config_to_json
-from egoaco_jax.data.dataset import Dataset
-from egoaco_jax.data.pipeline import AugmentedFrames, Augmenter, TrainingBatches
+from egoaco_jax.data.dataset import Clip, Dataset
+from egoaco_jax.data.pipeline import AugmentedFrames, Augmenter, TrainingBatches, prefetched
+from egoaco_jax.data.views import View
 from egoaco_jax.description import Description
 from egoaco_jax.errors import UserError
 from egoaco_jax.models import Recognizer
 from egoaco_jax.models.layers import MEAN_SUFFIX
-from egoaco_jax.training.feature_cache import cache_bytes, cache_features, too_large
-from egoaco_jax.training.stages import StagePlan
-from egoaco_jax.weights import Weights
+from egoaco_jax.store.feature_shards import store_folder
+from egoaco_jax.store.features import StoredFeatures
+from egoaco_jax.store.frozen import FrozenStages
+from egoaco_jax.training.stages import StagePlan, plan_stages
+from egoaco_jax.training.stored_views import AugmentedFeatures, covering_views, stores_features
+from egoaco_jax.weights import Weights, nest
 
 _CLIPS_FOR_MEANS = 32
 
@@ -37,8 +45,10 @@ class TrainingData:
         self.steps_per_epoch = len(self.clips) / config.batch_size
         self._labels = np.array([vocabulary.encode(*clip.label or ()) for clip in self.clips], np.int32)
         self._frames = AugmentedFrames(self.clips, description.views, config.seed)
-        self._shallowest: Augmenter | None = None
+        self._repeating = dataclasses.replace(self._frames, period=config.cached_views)
+        self._frozen: dict[tuple[int, bool], FrozenStages] = {}
         self.validation = self._validation_split()
+        self.validation_clips = list(dataset[self.validation]) if self.validation else []
 
     def _validation_split(self) -> str | None:
         name = self.config.data.validation_split
@@ -52,48 +62,71 @@ class TrainingData:
     def clip_ids(self, step: int) -> list[str]:
         return [self.clips[clip].id for clip in self._batches_of(self._frames).clips(step)]
 
-    def batches(
+    def stage_model(self, plan: StagePlan, weights: Weights) -> Recognizer:
+        model = self.description.build_model(plan.settings)
+        return model.sharing_branches(weights) if plan.freezes_backbone else model
+
+    def batches(self, plan: StagePlan, features: StoredFeatures | None) -> TrainingBatches:
+        frames = self._repeating if plan.frozen_stages else self._frames
+        return self._batches_of(AugmentedFeatures(frames, features) if features else frames)
+
+    def stored_features(
         self,
-        plans: Sequence[StagePlan],
         plan: StagePlan,
-        model: Recognizer,
         weights: Weights,
+        steps: range,
         on_batch: Callable[[], None],
-    ) -> tuple[TrainingBatches, int]:
-        """A stage's batches, and how many of the backbone's stages their inputs have been through."""
-        if not self.config.cached_views or not plan.frozen_stages:
-            return self._batches_of(self._frames), 0
-        if complaint := too_large(cache_bytes(self.description, plans, plan, model, weights)):
-            raise UserError(complaint)
+        is_stopping: Callable[[], bool],
+    ) -> StoredFeatures | None:
+        """All that `steps` and the stage's validation will read, if the stage stores features."""
+        if not stores_features(self.description, plan):
+            return None
+        model, settings = self.stage_model(plan, weights), self._frames.settings
 
-        def cache(source: Augmenter, stages: int) -> Augmenter:
-            return cache_features(
-                source, len(self.clips), self.config.cached_views, model, weights, stages, on_batch
-            )
+        def wanted() -> Iterator[tuple[Clip, Iterable[View]]]:
+            for i, draws in enumerate(self._batches_of(self._frames).draws(steps)):
+                distinct = draws[: self.config.cached_views]
+                yield self.clips[i], covering_views(self._repeating, i, distinct, model.encodes_steps_alone)
+            for clip in self.validation_clips:
+                yield clip, settings.test_views_of(clip.num_frames)
 
-        # What the whole run leaves frozen runs once, and each plan goes on from there.
-        never_trained = min(other.frozen_stages for other in plans)
-        if self._shallowest is None:
-            self._shallowest = cache(self._frames, never_trained) if never_trained else self._frames
-        deeper = plan.frozen_stages > never_trained
-        cached = cache(self._shallowest, plan.frozen_stages) if deeper else self._shallowest
-        return self._batches_of(cached), plan.frozen_stages
+        features = self._open_store(model, weights, plan.frozen_stages, is_stopping)
+        features.fill(wanted, on_batch)
+        return features
+
+    def _open_store(
+        self, model: Recognizer, weights: Weights, depth: int, is_stopping: Callable[[], bool] = bool
+    ) -> StoredFeatures:
+        kind = depth, any(encoder.shares_branches for encoder in model.encoders.values())
+        if kind not in self._frozen:
+            self._frozen[kind] = FrozenStages(self.description, model, weights, depth)
+        folder = store_folder(self.config.run.feature_store)
+        return StoredFeatures(folder, self._frozen[kind], weights, is_stopping)
 
     def with_feature_means(self, weights: Weights) -> Weights:
         """Measures the means that a centred model subtracts, where no earlier model gave them."""
         unset = [name for name, value in weights.items() if name.endswith(MEAN_SUFFIX) and not value.any()]
         if not unset:
             return weights
-        some = self.clips[:: max(1, len(self.clips) // _CLIPS_FOR_MEANS)]
-        model, depth = (
-            self.description.build_model().sharing_branches(weights),
-            len(self.description.backbone.stages),
-        )
-        views = AugmentedFrames(some, self.description.views, self.config.seed)
-        features = cache_features(views, len(some), 1, model, weights, depth, lambda: None).features
-        means = {
-            f"{branch}{MEAN_SUFFIX}": x.mean((0, 1, 2, 3), dtype=np.float32)
-            for stream, encoder in model.encoders.items()
-            for branch, x in encoder.by_branch(features[stream]).items()
-        }
-        return weights | {name: means[name.rpartition("/")[2]] for name in unset}
+        model = self.description.build_model().sharing_branches(weights)
+        some = range(0, len(self.clips), max(1, len(self.clips) // _CLIPS_FOR_MEANS))
+        by_clip: dict[str, list[np.ndarray]] = {}
+        for features in self._first_views_encoded(some, model, weights):
+            for stream, encoder in model.encoders.items():
+                for branch, x in encoder.by_branch(features[stream]).items():
+                    mean = np.asarray(x).reshape(-1, x.shape[-1]).mean(0, dtype=np.float32)
+                    by_clip.setdefault(f"{branch}{MEAN_SUFFIX}", []).append(mean)
+        return weights | {name: np.mean(by_clip[name.rpartition("/")[2]], 0) for name in unset}
+
+    def _first_views_encoded(self, clips: range, model: Recognizer, weights: Weights) -> Iterator[Any]:
+        """One clip at a time. From the store, if the first stage is going to read the same there."""
+        first, frames = plan_stages(self.description, weights)[0], self._frames
+        if first.freezes_backbone and stores_features(self.description, first):
+            features = self._open_store(model, weights, first.frozen_stages)
+            features.fill(lambda: ((self.clips[i], [frames.view(i, 0)]) for i in clips), quietly=True)
+            yield from (AugmentedFeatures(frames, features)([i], [0]) for i in clips)
+        else:
+            encode = devices.jit(lambda weights, views: model.apply(nest(weights), views, method="encode"))
+            weights = jax.device_put(weights)
+            with prefetched(lambda i: frames([i], [0]), clips) as loaded:
+                yield from (encode(weights, views) for views in loaded)

@@ -18,6 +18,7 @@ from egoaco_jax.data.pipeline import prefetched
 from egoaco_jax.data.seen import SeenFootage
 from egoaco_jax.evaluation.summary import Evaluation
 from egoaco_jax.store.checkpoints import Checkpoint
+from egoaco_jax.store.features import StoredFeatures
 from egoaco_jax.store.lock import exclusive
 from egoaco_jax.store.run_folder import RunFolder
 from egoaco_jax.training import guards
@@ -39,6 +40,7 @@ class Trainer:
         self.mesh, self.shapes = devices.data_mesh(), self.description.abstract_weights()
         self.plans = plan_stages(self.description, self.shapes)
         self.validation: Evaluation | None = None
+        self.features: StoredFeatures | None = None  # those of the stage under way
 
         self.folder = self.logs = first = None
         if devices.is_leader():
@@ -48,9 +50,7 @@ class Trainer:
             first = self._first_checkpoint(self.folder, workdir)
             self.logs = exits.enter_context(contextlib.closing(Logs(workdir, first.step)))
         self.latest = self._on_every_host(first)
-        self.validator = (
-            Validator(self.description, data.dataset, data.validation) if data.validation else None
-        )
+        self.validator = Validator(self.description, data, data.validation) if data.validation else None
         self.saved_at = time.monotonic()
         self.signals = exits.enter_context(guards.stop_requests())
         self.beat = exits.enter_context(guards.watchdog(self.config.run.stall_minutes))
@@ -81,28 +81,37 @@ class Trainer:
         if first:
             self._say(f"Resuming after step {first} of {self.description.steps}.")
         for plan in self.plans:
+            steps = range(max(first, plan.steps.start), plan.steps.stop)
             # A checkpoint is saved before its validation, which may have been cut short.
-            if first - 1 in plan.steps and self._validation_is_due(plan, first):
+            validates = first - 1 in plan.steps and self._validation_is_due(plan, first)
+            if steps:
+                self._announce(plan)
+            if steps or validates:
+                self.features = self.data.stored_features(
+                    plan, self.latest.weights, steps, self._between_batches, self._is_stopping
+                )
+            if validates:
                 self._validate(plan, self.latest.weights)
-            if first < plan.steps.stop:
+            if steps:
                 self._train_stage(plan)
         return self.validation
 
-    def _train_stage(self, plan: StagePlan) -> None:
-        name, weights, batch_size = plan.settings.name, self.latest.weights, self.config.batch_size
+    def _announce(self, plan: StagePlan) -> None:
         self._say(
-            f"Stage {self.plans.index(plan) + 1} of {len(self.plans)}, {name}: "
-            f"{sum(weights[key].size for key in plan.trainable):,} weights, {len(plan.steps):,} steps."
+            f"Stage {self.plans.index(plan) + 1} of {len(self.plans)}, {plan.settings.name}: "
+            f"{sum(self.shapes[key].size for key in plan.trainable):,} weights, {len(plan.steps):,} steps."
         )
-        model = self.description.build_model(plan.settings)
-        model = model.sharing_branches(weights) if plan.freezes_backbone else model
-        batches, start = self.data.batches(self.plans, plan, model, weights, self._between_batches)
+
+    def _train_stage(self, plan: StagePlan) -> None:
+        name, batch_size = plan.settings.name, self.config.batch_size
+        model = self.data.stage_model(plan, self.latest.weights)
+        batches, start = self.data.batches(plan, self.features), self.features.depth if self.features else 0
         state = LiveState(
             self.latest, plan, self.mesh, make_step(self.description, plan, self.mesh, model, start)
         )
 
         load = functools.partial(batches, rows=devices.host_rows(batch_size))
-        workers = 0 if start else self.config.run.workers  # cached features are already in this process
+        workers = 0 if start else self.config.run.workers  # stored features need no decoding
         done = (state.step - plan.steps.start) * batch_size
         with (
             prefetched(load, range(state.step, plan.steps.stop), workers) as loaded,
@@ -148,7 +157,8 @@ class Trainer:
         assert self.validator
         if self.folder:
             self.folder.checkpoints.wait()  # validation can run out of memory, which ends the process
-        result = self.validation = self.validator(plan, self.latest.step, weights, self._between_batches)
+        result = self.validator(plan, self.latest.step, weights, self.features, self._between_batches)
+        self.validation = result
         if self.folder and self.logs:
             say(in_a_line(result, plan.settings.tasks(self.description.vocabulary.tasks)))
             numbers = {key: x for key, x in result.to_json().items() if isinstance(x, int | float)}
@@ -170,6 +180,11 @@ class Trainer:
         self.beat()
         if devices.on_any_host(bool(self.signals)):
             self._stop()
+
+    def _is_stopping(self) -> bool:
+        """For long work in a loader's thread, which the other hosts take no part in."""
+        self.beat()
+        return bool(self.signals)
 
     def _stop(self) -> None:
         self._say(f"Stopped after step {self.latest.step}. Run the same command to go on.")

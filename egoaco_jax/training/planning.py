@@ -14,11 +14,13 @@ from egoaco_jax.data.dataset import open_dataset
 from egoaco_jax.description import Description
 from egoaco_jax.devices import AXIS
 from egoaco_jax.errors import UserError
+from egoaco_jax.store.feature_shards import REMEDY, free_bytes, store_folder
+from egoaco_jax.store.frozen import FrozenStages
 from egoaco_jax.training.cost import count_macs, view_macs
-from egoaco_jax.training.feature_cache import cache_bytes, too_large
 from egoaco_jax.training.inputs import TrainingData
 from egoaco_jax.training.stages import plan_stages
 from egoaco_jax.training.step import trace_step
+from egoaco_jax.training.stored_views import stored_bytes, stores_features
 from egoaco_jax.vocabulary import Vocabulary
 from egoaco_jax.weights import Weights
 
@@ -37,7 +39,7 @@ class StageCost(NamedTuple):
     steps: int
     flops: float  # for a clip
     device_bytes: int | None
-    cache_bytes: int  # of cached features, in each host's memory
+    stored_bytes: int  # of features on disk, at most
 
 
 @dataclasses.dataclass(frozen=True)
@@ -50,7 +52,7 @@ class Plan:
     stages: tuple[StageCost, ...]
 
     def __str__(self) -> str:
-        description, cache = self.description, max(stage.cache_bytes for stage in self.stages)
+        description, stored = self.description, sum(stage.stored_bytes for stage in self.stages)
         lines = [
             f"{description}, {description.training_clips:,} training clips",
             f"{sum(x.size for x in self.parameters.values()):,} parameters",
@@ -61,10 +63,11 @@ class Plan:
         for name, trainable, steps, flops, needed, _ in self.stages:
             memory = "" if needed is None else f"{needed / 1e9:.2f}"
             lines.append(f"{name:<12}{trainable:>14,}{steps:>10,}{flops / 1e9:>15,.1f}{memory:>14}")
-        if complaint := too_large(cache):
-            lines.append(f"\nTraining would be refused here, as {complaint}.")
-        elif cache:
-            lines.append(f"\nCached features take another {cache / 1e9:.2f} GB of each host's memory.")
+        if stored:
+            folder = store_folder(description.config.run.feature_store)
+            lines.append(f"\nStored features take up to {stored / 1e9:,.2f} GB of disk, in {folder}.")
+            if stored > (free := free_bytes(folder)):
+                lines.append(f"It has only {free / 1e9:,.2f} GB to spare. {REMEDY}.")
         return "\n".join(lines)
 
 
@@ -76,9 +79,10 @@ def plan(config: ConfigDict, devices: int | None = None, memory: bool = True) ->
         raise UserError("--devices must be at least 1")
     check_batch(config, count)
     if config.data.dir:
-        description = TrainingData(config, open_dataset(config.data.dir)).description
+        data = TrainingData(config, open_dataset(config.data.dir))
+        description, validation_clips = data.description, len(data.validation_clips)
     else:
-        description = describe_without_data(config)
+        description, validation_clips = describe_without_data(config), 0
     weights = description.abstract_weights()
     plans = plan_stages(description, weights)
 
@@ -92,6 +96,10 @@ def plan(config: ConfigDict, devices: int | None = None, memory: bool = True) ->
         if all(earlier.freezes_backbone for earlier in plans[: index + 1]) and not config.init_from:
             model = model.sharing_branches()
         traced = trace_step(share, each, one_device, model)
+        stored = 0
+        if stores_features(description, each):
+            frozen = FrozenStages(description, model, weights, each.frozen_stages)
+            stored = stored_bytes(description, each, frozen, validation_clips)
         costs.append(
             StageCost(
                 each.settings.name,
@@ -99,7 +107,7 @@ def plan(config: ConfigDict, devices: int | None = None, memory: bool = True) ->
                 len(each.steps),
                 2 * count_macs(traced) / share.config.batch_size,
                 _peak_bytes(traced.lower().compile()) if memory else None,
-                cache_bytes(description, plans, each, model, weights),
+                stored,
             )
         )
     parameters = {

@@ -3,27 +3,39 @@
 import dataclasses
 from collections.abc import Callable
 
-from egoaco_jax.data.dataset import Dataset
 from egoaco_jax.description import Description
 from egoaco_jax.evaluation.evaluate import scores_of
 from egoaco_jax.evaluation.scoring import Scorer
 from egoaco_jax.evaluation.summary import Evaluation
+from egoaco_jax.store.features import StoredFeatures
+from egoaco_jax.training.inputs import TrainingData
 from egoaco_jax.training.stages import StagePlan
 from egoaco_jax.weights import Weights
 
 
 class Validator:
-    def __init__(self, description: Description, dataset: Dataset, split: str) -> None:
-        self._description, self._dataset, self._split = description, dataset, split
-        self._scorers: dict[str, Scorer] = {}  # stages with the same head share a compiled program
+    def __init__(self, description: Description, data: TrainingData, split: str) -> None:
+        self._description, self._dataset, self._split = description, data.dataset, split
+        self._clips = data.validation_clips
+        self._scorers: dict[str, Scorer] = {}  # stages with the same head and inputs share a compiled program
 
     def __call__(
-        self, plan: StagePlan, step: int, weights: Weights, on_batch: Callable[[], None]
+        self,
+        plan: StagePlan,
+        step: int,
+        weights: Weights,
+        features: StoredFeatures | None,
+        on_batch: Callable[[], None],
     ) -> Evaluation:
-        head = repr(dict(plan.settings.model))
-        if head not in self._scorers:
-            self._scorers[head] = Scorer(self._description, self._description.build_model(plan.settings))
-        logits = self._scorers[head](weights, self._dataset[self._split], on_batch)
+        start = features.depth if features else 0
+        program = repr((dict(plan.settings.model), start))
+        if program not in self._scorers:
+            model = self._description.build_model(plan.settings)
+            self._scorers[program] = Scorer(self._description, model, start)
+        if features:
+            logits = self._scorers[program].from_store(weights, self._clips, features, on_batch)
+        else:
+            logits = self._scorers[program](weights, self._dataset[self._split], on_batch)
         description = dataclasses.replace(self._description, step=step)
         return Evaluation(scores_of(description, self._dataset, self._split, logits))
 

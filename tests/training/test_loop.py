@@ -1,8 +1,10 @@
-"""The loop's own features: validation, fine-tuning, cached features, schedules, and long runs."""
+"""The loop's own features: validation, fine-tuning, stored features, schedules, and long runs."""
 
 import dataclasses
 import json
 import logging
+import shutil
+import types
 
 import jax
 import numpy as np
@@ -82,14 +84,16 @@ def test_published_weights_start_the_branches_the_dictionaries_and_the_flow_stem
     np.testing.assert_allclose(flow_stem[:, :, 9], weights["params/rgb/stem/block0/conv1/kernel"].mean(2))
 
 
-def test_cached_features_give_the_plain_paths_result_until_the_views_repeat(job, undisturbed, egoaco):
+def test_stored_features_give_the_plain_paths_result_until_the_views_repeat(job, undisturbed, egoaco):
     egoaco(*job.flags({"cached_views": 3}))
     job.assert_same_as(undisturbed, 1e-5)
 
 
-def test_a_cache_too_large_for_memory_is_refused(job, egoaco):
-    with pytest.raises(SystemExit, match=r"cached features would take .* lower --config\.cached_views"):
-        egoaco(*job.flags({"cached_views": 1000, "data.frames": 1024, "model.formulation": "released"}))
+def test_features_too_large_for_the_disk_are_refused(job, egoaco, monkeypatch):
+    monkeypatch.setattr(shutil, "disk_usage", lambda path: types.SimpleNamespace(free=1000))
+    with pytest.raises(SystemExit, match=r"stored features need .* lower --config\.cached_views"):
+        egoaco(*job.flags({"cached_views": 1000, "run.feature_store": job.folder.parent / "store"}))
+    assert not list(job.folder.parent.glob("store/*/*.array_record"))
 
 
 def test_a_long_run_compiles_once_a_stage_and_holds_its_memory(job, egoaco, caplog, monkeypatch):
