@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from egoaco_jax.evaluation.ensemble import ensemble as ensemble
     from egoaco_jax.evaluation.evaluate import evaluate as evaluate
     from egoaco_jax.evaluation.submission import submit as submit
+    from egoaco_jax.inference.embeddings import features as features
     from egoaco_jax.inference.model import load as load
     from egoaco_jax.inference.videos import predict as predict
     from egoaco_jax.plugins import load_plugin as load_plugin
@@ -36,6 +37,7 @@ _HOMES = {
     "evaluate": "evaluation.evaluate",
     "explain": "reports.explaining",
     "export": "store.exporting",
+    "features": "inference.embeddings",
     "import_checkpoint": "store.importing",
     "inspect": "reports.survey",
     "load": "inference.model",

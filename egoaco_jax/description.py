@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import hashlib
 import json
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -35,6 +36,23 @@ _ADDED_IN_VERSION_2 = {"training_clips": 0, "seen": SeenFootage().to_json(), "st
 
 
 @dataclasses.dataclass(frozen=True)
+class Calibration:
+    """What each task's logits are divided by, so that a probability is the chance of being right."""
+
+    temperatures: Mapping[str, float]
+    step: int  # of the only weights that they suit
+    footage: tuple[str, ...] | None  # the videos that set them, by `Clip.footage`, if that is known
+
+    @classmethod
+    def from_json(cls, stored: Mapping[str, Any]) -> Calibration:
+        temperatures = {task: float(each) for task, each in stored["temperatures"].items()}
+        if not all(0 < each < math.inf for each in temperatures.values()):
+            raise ValueError("a temperature is not a positive number")
+        footage = stored.get("footage")
+        return cls(temperatures, int(stored["step"]), None if footage is None else tuple(map(str, footage)))
+
+
+@dataclasses.dataclass(frozen=True)
 class Description:
     config: ConfigDict
     vocabulary: Vocabulary
@@ -45,6 +63,7 @@ class Description:
     seen: SeenFootage = dataclasses.field(default_factory=SeenFootage)
     step: int | None = None  # how many the weights have taken, if there are weights and it is known
     is_best: bool = False  # whether they were chosen for their score in validation
+    calibration: Calibration | None = None
 
     def __str__(self) -> str:
         return f"{self.config.model.family} on {self.config.model.backbone}: {self.vocabulary}"
@@ -62,6 +81,10 @@ class Description:
     def preprocessing(self) -> Preprocessing:
         model, own = self.config.model, self.backbone.preprocessing
         return Preprocessing(model.mean or own.mean, model.std or own.std, own.bgr)
+
+    @property
+    def temperatures(self) -> Mapping[str, float]:
+        return self.calibration.temperatures if self.calibration else {}
 
     @property
     def steps(self) -> int | None:
@@ -93,6 +116,9 @@ class Description:
         meaning = stored["config"]["model"] | {"weights": ""}, vars(self.views), stored["vocabulary"]
         text = json.dumps([*meaning, self.config.seed, self.dataset_fingerprint], sort_keys=True)
         return hashlib.sha256(text.encode()).hexdigest()[:16]
+
+    def calibration_at(self, step: int) -> Calibration | None:
+        return self.calibration if self.calibration and self.calibration.step == step else None
 
     def informed_by(self, dataset: Dataset) -> Description:
         """With what `dataset` tells of the training, if it is the model's own. Format 1 recorded nothing."""
@@ -156,6 +182,7 @@ class Description:
         # Written out, so that a stored model never depends on a backbone's defaults.
         config["model"] |= {"mean": self.preprocessing.mean, "std": self.preprocessing.std}
         parts = {name: getattr(self, name).to_json() for name in ("frames", "vocabulary", "seen")}
+        parts["calibration"] = self.calibration and dataclasses.asdict(self.calibration)
         return {"format_version": FORMAT_VERSION, **vars(self), "config": config, **parts}
 
     @classmethod
@@ -173,4 +200,5 @@ class Description:
             SeenFootage.from_json(stored["seen"]),
             None if stored["step"] is None else int(stored["step"]),
             bool(stored["is_best"]),
+            Calibration.from_json(stored["calibration"]) if stored.get("calibration") else None,
         )

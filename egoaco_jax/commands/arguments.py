@@ -41,11 +41,11 @@ def add_model(parser: argparse.ArgumentParser) -> None:
     _add_plugins(parser)
 
 
-def add_split(parser: argparse.ArgumentParser) -> None:
+def add_split(
+    parser: argparse.ArgumentParser, default: str = "the run's validation split, or else its test split"
+) -> None:
     parser.add_argument("--data", metavar="DATASET", help="default: the dataset that the run was trained on")
-    parser.add_argument(
-        "--split", metavar="NAME", help="default: the run's validation split, or else its test split"
-    )
+    parser.add_argument("--split", metavar="NAME", help=f"default: {default}")
 
 
 def add_time_range(parser: argparse.ArgumentParser) -> None:

@@ -8,9 +8,10 @@ from ml_collections import ConfigDict
 
 from egoaco_jax import devices
 from egoaco_jax.console import say
-from egoaco_jax.data.dataset import Dataset, Split, open_dataset
-from egoaco_jax.description import Description
+from egoaco_jax.data.dataset import Clip, Dataset, Split, open_dataset
+from egoaco_jax.description import Calibration, Description
 from egoaco_jax.errors import UserError
+from egoaco_jax.evaluation.calibration import Evidence
 from egoaco_jax.evaluation.scores import Scores, Source, check_destination
 from egoaco_jax.evaluation.scoring import Scorer
 from egoaco_jax.evaluation.summary import Evaluation
@@ -27,10 +28,8 @@ def held_out_split(config: ConfigDict, dataset: Dataset) -> str | None:
     )
 
 
-def choose_split(
-    description: Description, data: epath.PathLike | None, split: str | None
-) -> tuple[Dataset, Split]:
-    """By default the model's own dataset, and its validation split or else its test split."""
+def dataset_for(description: Description, data: epath.PathLike | None) -> Dataset:
+    """`data`, or by default the model's own dataset."""
     config = description.config
     if not data and not config.data.dir:
         raise UserError("an exported model names no dataset: give one with --data")
@@ -42,26 +41,38 @@ def choose_split(
         ) from None
     if not data and dataset.fingerprint != description.dataset_fingerprint:
         say(f"warning: {dataset.path} has changed since the model was trained on it.")
-    split = split or held_out_split(config, dataset)
+    return dataset
+
+
+def choose_split(
+    description: Description, data: epath.PathLike | None, split: str | None
+) -> tuple[Dataset, Split]:
+    """By default the model's validation split, or else its test split."""
+    dataset = dataset_for(description, data)
+    split = split or held_out_split(description.config, dataset)
     if split is None:
         raise UserError(
             f"{dataset.path} has no validation or test split. Hold some videos out with the CSV's split "
             f"column, or choose a --split: {', '.join(dataset)}"
         )
-    _check_fit(description, dataset, dataset[split])
+    _check_classes(description, dataset[split])
+    check_inputs(description, dataset, dataset[split])
     return dataset, dataset[split]
 
 
-def _check_fit(description: Description, dataset: Dataset, clips: Split) -> None:
+def _check_classes(description: Description, clips: Split) -> None:
     vocabulary = description.vocabulary
-    if not clips:
-        raise UserError(f"split {clips.name} of {dataset.path} has no clips")
     labels = {clip.label for clip in clips if clip.label}
     if labels and all(set(vocabulary.encode(*label)) == {UNKNOWN} for label in labels):
         raise UserError(
             f"the model knows none of the classes of split {clips.name}: its own are like "
             f"{vocabulary.actions[0]!r}, in {vocabulary}. Check --data, or import it with names"
         )
+
+
+def check_inputs(description: Description, dataset: Dataset, clips: Split) -> None:
+    if not clips:
+        raise UserError(f"split {clips.name} of {dataset.path} has no clips")
     if "flow" not in description.views.streams:
         return
     if not dataset.has_flow:
@@ -103,6 +114,8 @@ def scores_of(
         supervision=_supervision(description),
         seen=frozenset(row for row, clip in enumerate(clips) if seen.overlaps(clip)),
         from_seen_video=frozenset(row for row, clip in enumerate(clips) if clip.footage in seen.spans),
+        temperatures={task: (each,) * len(clips) for task, each in description.temperatures.items()},
+        set_the_temperatures=_may_have_calibrated(description, dataset, clips),
         source=Source(
             description.weights_in_words,
             description.step,
@@ -113,6 +126,24 @@ def scores_of(
             knows_what_it_saw=description.knows_what_it_saw_of(dataset),
         ),
     )
+
+
+def calibrated_on(scores: Scores, dataset: Dataset, step: int) -> Calibration:
+    """From the held-out clips among the `scores` of this step's weights."""
+    clips = dataset[scores.split]
+    footage = {clips[row].footage for row in scores.judged_rows}
+    return Calibration(Evidence(scores).temperatures(), step, tuple(sorted(footage)))
+
+
+def _may_have_calibrated(description: Description, dataset: Dataset, clips: list[Clip]) -> bool:
+    """Whether any of these clips' videos set the temperatures, under any name and in any dataset."""
+    if not description.calibration:
+        return False
+    is_own, footage = dataset.fingerprint == description.dataset_fingerprint, description.calibration.footage
+    if footage is None or not (is_own or description.knows_what_it_saw_of(dataset)):
+        return True
+    videos = {dataset.former_footage.get(each, each) for each in footage} | set(footage)
+    return any(clip.footage in videos for clip in clips if clip.label)
 
 
 def _has_official_classes(description: Description, dataset: Dataset) -> bool:

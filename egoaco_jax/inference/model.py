@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, cast
 
 import jax
@@ -17,7 +17,7 @@ from egoaco_jax.inference.results import Explanation, Ranking
 from egoaco_jax.inference.segments import Segment
 from egoaco_jax.inference.sources import AnyClip, Time, VideoPath, frame_source, is_several, seconds
 from egoaco_jax.inference.timeline import Timeline
-from egoaco_jax.models import Prediction
+from egoaco_jax.models import Prediction, Recognizer
 from egoaco_jax.models.recognizer import average_views
 from egoaco_jax.store.models import read_model
 from egoaco_jax.video.frames import FrameSource
@@ -35,7 +35,7 @@ class Model:
         self.module = description.build_model().sharing_branches(weights)
         self.variables = nest(jax.device_put(weights))
         # Not `quick`, so that it rounds as its exported program does under a plain `jax.jit`.
-        self._forward = devices.jit(functools.partial(average_views, self.module), quick=False)
+        self._forward = devices.jit(functools.partial(_averaged, self.module), quick=False)
 
     def __repr__(self) -> str:
         return f"Model({self.description})"
@@ -52,6 +52,10 @@ class Model:
                 found = "none" if given[stream] is None else f"{x.dtype} {list(x.shape)}"
                 raise UserError(f"the model takes {stream} as uint8 [clips, {str(shape)[1:-1]}], not {found}")
             views[stream] = x[:, None]
+        return self.over_views(views)
+
+    def over_views(self, views: Views) -> Prediction:
+        """For views [B, V, ...] by stream: the mean logits and embedding, and the first's attention."""
         return jax.device_get(self._forward(self.variables, views))
 
     def predict(
@@ -72,9 +76,9 @@ class Model:
         """`predict`, with the frames of the first test view and the model's attention over them."""
         source, settings = frame_source(video, self.description.frames, start, stop), self.description.views
         views = evaluation_views(source, settings)
-        batch = self._forward(self.variables, {stream: x[None] for stream, x in views.items()})
-        prediction = jax.tree.map(lambda x: x[0], jax.device_get(batch))
-        ranking = Ranking.of(prediction.logits, self.vocabulary, top)
+        batch = self.over_views({stream: x[None] for stream, x in views.items()})
+        prediction = jax.tree.map(lambda x: x[0], batch)
+        ranking = Ranking.of(prediction.logits, self.vocabulary, top, self.description.temperatures)
         branches = sorted(prediction.attention, key=lambda name: (*_BRANCH_ORDER, name).index(name))
         attention = {branch: prediction.attention[branch].astype(np.float32) for branch in branches}
         _, _, rows, columns = settings.test_crops[0].box(*source.size)
@@ -109,6 +113,11 @@ class Model:
             central = dataclasses.replace(settings, streams=("rgb",), test_offsets=settings.test_offsets[:1])
             views = evaluation_views(source, central)
         return views["rgb"][0, settings.snippet // 2 :: settings.snippet]
+
+
+def _averaged(module: Recognizer, variables: Mapping[str, Any], views: Views) -> Prediction:
+    prediction = average_views(module, variables, views)
+    return dataclasses.replace(prediction, embedding=jax.tree.map(lambda x: x.mean(1), prediction.embedding))
 
 
 def load(source: str | os.PathLike[str]) -> Model:

@@ -30,7 +30,13 @@ class Ranking:
     actions: tuple[Guess, ...]
 
     @classmethod
-    def of(cls, logits: Mapping[str, np.ndarray], vocabulary: Vocabulary, top: int | None) -> Ranking:
+    def of(
+        cls,
+        logits: Mapping[str, np.ndarray],
+        vocabulary: Vocabulary,
+        top: int | None,
+        temperatures: Mapping[str, float] | None = None,
+    ) -> Ranking:
         """`logits` maps each task to [classes]. A `top` of None keeps every class."""
 
         if top is not None and top < 1:
@@ -39,8 +45,9 @@ class Ranking:
         def ranked(task: str) -> tuple[Guess, ...]:
             if task not in vocabulary.tasks:
                 return ()
-            probabilities, names = softmax(logits[task]), vocabulary.names(task)
-            best = np.argsort(-probabilities, kind="stable")[:top]
+            probabilities = softmax(logits[task], (temperatures or {}).get(task, 1.0))
+            # Not by the calibrated probabilities, of which a low temperature can round several to 0.
+            best, names = np.argsort(-softmax(logits[task]), kind="stable")[:top], vocabulary.names(task)
             return tuple(Guess(names[i], float(probabilities[i])) for i in best)
 
         return cls(*map(ranked, PAIR_TASKS))

@@ -93,9 +93,10 @@ class Timeline:
     def _named(self, clip: VideoClip, windows: Windows) -> Iterator[Segment]:
         vocabulary, begin = self._description.vocabulary, clip.time(0)
         length = min(clip.stop, clip.time(clip.num_frames)) - begin
+        temperature = self._description.temperatures.get("action", 1.0)
         with progress(clip.path.name, windows.total, "windows") as bar:
             for index, prediction in enumerate(self.predictions(clip, windows)):
-                probabilities = softmax(np.asarray(prediction.action)[0])
+                probabilities = softmax(np.asarray(prediction.action)[0], temperature)
                 action = int(probabilities.argmax())
                 start, stop = (begin + length * windows.border(i) for i in (index, index + 1))
                 names = *_verb_and_noun(vocabulary, action, prediction), vocabulary.actions[action]

@@ -22,7 +22,7 @@ from egoaco_jax.models.settings import Classes, HeadSettings
 class Prediction:
     """Logits [B, classes], and by branch the attention [B, T, H, W] and its dictionary entries [B, T].
 
-    A model of single labels has None for `verb` and `noun`.
+    A model of single labels has None for `verb` and `noun`. `embedding` [B, D] is what the classifiers read.
     """
 
     verb: Any
@@ -30,6 +30,7 @@ class Prediction:
     action: Array
     attention: dict[str, Array] = struct.field(default_factory=dict)
     entries: dict[str, Array] = struct.field(default_factory=dict)
+    embedding: Any = None
 
     @property
     def logits(self) -> dict[str, Array]:
@@ -46,7 +47,10 @@ class Prediction:
         return dataclasses.replace(self, attention=self.attention | attention, entries=self.entries | entries)
 
     def averaged_with(self, other: Prediction) -> Prediction:
-        return self.with_logits(jax.tree.map(lambda a, b: (a + b) / 2, self.logits, other.logits))
+        """The mean of two classifiers' logits, with what each read side by side."""
+        mean = self.with_logits(jax.tree.map(lambda a, b: (a + b) / 2, self.logits, other.logits))
+        read = [each.embedding for each in (self, other) if each.embedding is not None]
+        return dataclasses.replace(mean, embedding=jnp.concatenate(read, -1) if read else None)
 
     def completed(self, supervised: Collection[str], pairs: Sequence[tuple[int, int]]) -> Prediction:
         """Replaces the heads that no loss trains with what the trained ones imply (Table IV)."""
@@ -95,17 +99,16 @@ class MultiHead(nn.Module):
             self.action_to_noun = Linear(classes.action, classes.noun, small)
 
     def __call__(self, descriptors: Sequence[Array], dropout_keys: Array | None = None) -> Prediction:
-        joined = dropout(
-            jnp.concatenate(descriptors, -1), self.settings.dropout, dropout_keys, self.dropout_stream
-        )
+        embedding = jnp.concatenate(descriptors, -1)
+        joined = dropout(embedding, self.settings.dropout, dropout_keys, self.dropout_stream)
         descriptors = jnp.split(joined, np.cumsum(self.sizes)[:-1], axis=-1)
         action = self.action(joined) / (len(descriptors) if self.settings.form.sums_descriptors else 1)
         if not self.classes.verb:
-            return Prediction(None, None, action)
+            return Prediction(None, None, action, embedding=embedding)
         verb, noun = self.verb(descriptors[0]), self.noun(descriptors[self.noun_descriptor])
         if self.settings.bias_control:
             verb, noun = verb + self.action_to_verb(action), noun + self.action_to_noun(action)
-        return Prediction(verb, noun, action)
+        return Prediction(verb, noun, action, embedding=embedding)
 
 
 def as_dictionary(layer: Linear, inputs: slice = slice(None)) -> Dictionary:

@@ -69,10 +69,18 @@ def confusion_matrix(rows: Sequence[ClassRow]) -> tuple[list[str | None], np.nda
     return ([*columns, None], np.c_[counts, others]) if others.any() else (columns, counts)
 
 
+def _ranking(scores: Scores, index: int, top: int) -> Ranking:
+    logits = {task: x[index] for task, x in scores.logits.items()}
+    temperatures = {task: each[index] for task, each in scores.temperatures.items()}
+    return Ranking.of(logits, scores.vocabulary, top, temperatures)
+
+
 def pick_examples(scores: Scores, mistakes: int) -> dict[str, list[int]]:
     """Section title -> clips, by falling confidence of the action head."""
-    logits = scores.logits["action"]
-    surest = sorted(range(len(logits)), key=lambda i: -softmax(logits[i]).max())
+    logits, temperatures = scores.logits["action"], scores.temperatures.get("action")
+    surest = sorted(
+        range(len(logits)), key=lambda i: -softmax(logits[i], temperatures[i] if temperatures else 1).max()
+    )
     if not any(scores.labels):
         return {"Most confident predictions": surest[:mistakes]}
     guesses = np.stack([scores.logits[task].argmax(axis=1) for task in scores.vocabulary.tasks], axis=1)
@@ -90,7 +98,7 @@ def _example(scores: Scores, index: int, explanation: Explanation) -> dict[str, 
     return {
         "id": scores.ids[index],
         "label": scores.labels[index],
-        "ranking": Ranking.of({task: x[index] for task, x in scores.logits.items()}, scores.vocabulary, 3),
+        "ranking": _ranking(scores, index, 3),
         "branches": list(explanation.attention),
         "jpeg": base64.b64encode(picture).decode(),
     }

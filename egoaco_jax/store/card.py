@@ -30,6 +30,13 @@ def _origin(description: Description) -> str:
     )
 
 
+def _probabilities(description: Description) -> str:
+    if not description.temperatures:
+        return "softmax(logits), not calibrated"
+    each = ", ".join(f"{value:g} for {_plain(task)}s" for task, value in description.temperatures.items())
+    return f"softmax(logits / T), calibrated on held-out clips: T is {each}"
+
+
 def model_card(description: Description, weights: Weights, has_program: bool) -> str:
     model, views = description.config.model, description.views
     tasks = description.vocabulary.tasks
@@ -39,6 +46,7 @@ def model_card(description: Description, weights: Weights, has_program: bool) ->
         "Model": f"`{model.family}` on `{model.backbone}`, formulation `{model.formulation}`",
         "Origin": _origin(description),
         "Weights": _plain(description.weights_in_words),
+        "Probabilities": _probabilities(description),
         "Parameters": f"{parameters:,}",
         "Input for a clip": f"uint8 {inputs}; the model normalises it",
         "Sampling": f"the middle of each of {views.frames} equal parts of the clip",

@@ -41,10 +41,13 @@ def _read(folder: epath.Path) -> tuple[Description, Weights]:
             "vocabulary": Vocabulary.from_json(json.loads((folder / CLASSES_FILE).read_bytes())).to_json()
         }
     with naming_damage(file := folder / FOOTAGE_FILE):  # The model works without it, and says what it lacks.
-        seen = SeenFootage.from_json(json.loads(file.read_bytes())) if file.exists() else SeenFootage()
+        footage = json.loads(file.read_bytes()) if file.exists() else SeenFootage().to_json()
+        parts["seen"] = SeenFootage.from_json(footage).to_json()
     with naming_damage(folder / CONFIG_FILE):
         stored = json.loads((folder / CONFIG_FILE).read_bytes())
-        description = checked_description(stored | parts | {"seen": seen.to_json()})
+        if stored.get("calibration"):
+            stored["calibration"]["footage"] = footage.get("calibrated_on")
+        description = checked_description(stored | parts)
         expected = stored["checksum"] if stored["format_version"] > 1 else None
     with naming_damage(file := folder / WEIGHTS_FILE):
         try:
@@ -82,13 +85,16 @@ def write_export(
     config["model"]["weights"] = PurePath(config["model"]["weights"]).name
     config["init_from"] = [PurePath(source).name for source in config["init_from"]]
     classes = stored.pop("vocabulary") | {"actions": description.vocabulary.actions}
+    footage = stored.pop("seen")  # All that tells of videos is in one file, which its owner may delete.
+    if stored["calibration"]:
+        footage["calibrated_on"] = stored["calibration"].pop("footage")
     contiguous = {name: np.ascontiguousarray(value) for name, value in weights.items()}
     contents = {
         WEIGHTS_FILE: safetensors.numpy.save(contiguous),
         PROGRAM_FILE: program,
         CARD_FILE: card.encode(),
         CLASSES_FILE: json.dumps(classes, ensure_ascii=False).encode(),
-        FOOTAGE_FILE: json.dumps(stored.pop("seen")).encode(),
+        FOOTAGE_FILE: json.dumps(footage).encode(),
         CONFIG_FILE: json.dumps(stored, indent=2, sort_keys=True).encode(),
     }
     write_together({folder / name: content for name, content in contents.items() if content})

@@ -1,6 +1,7 @@
 """Writes a run's folder: its description, its checkpoints and its best weights. Only the leader does."""
 
 import contextlib
+import dataclasses
 import json
 import re
 
@@ -8,7 +9,7 @@ from etils import epath
 
 from egoaco_jax.console import say
 from egoaco_jax.data.folds import is_fold
-from egoaco_jax.description import Description
+from egoaco_jax.description import Calibration, Description
 from egoaco_jax.errors import UserError
 from egoaco_jax.files import move_aside, write_atomically
 from egoaco_jax.store.checkpoints import AllDamaged, Checkpoint, Checkpoints
@@ -48,10 +49,22 @@ class RunFolder:
         if checkpoint:
             check_shapes(checkpoint.weights, description, f"{self._path} holds a run with other settings")
             self._keep_foreign_description(self._path, checkpoint)
+            if earlier := own_description(self._path):  # A finished run that is resumed stays calibrated.
+                description = dataclasses.replace(
+                    description, calibration=earlier.calibration_at(checkpoint.step)
+                )
         self._description, self._stored = description, description.to_json()
         self._write_description(self._path)
         if (self._path / "best").exists():
             self._adopt_best()
+
+    def calibrate(self, calibration: Calibration) -> None:
+        """Also for RUN/best, which may hold the same weights. Checkpoints keep the copy that they have."""
+        self._description = dataclasses.replace(self._description, calibration=calibration)
+        self._stored = self._description.to_json()
+        self._write_description(self._path)
+        if self._best_score > float("-inf"):
+            self._write_description(self._path / "best")
 
     @property
     def checkpoints(self) -> Checkpoints:

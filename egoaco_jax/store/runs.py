@@ -27,8 +27,11 @@ def read_run(path: epath.PathLike) -> tuple[Description, Weights]:
         description = read_description(path, checkpoint)
     except Damaged as error:
         raise UserError(f"{error}. {_remedy(path)}") from None
-    is_best = checkpoint.score is not None
-    return dataclasses.replace(description, step=checkpoint.step, is_best=is_best), checkpoint.weights
+    step, is_best = checkpoint.step, checkpoint.score is not None
+    description = dataclasses.replace(
+        description, step=step, is_best=is_best, calibration=description.calibration_at(step)
+    )
+    return description, checkpoint.weights
 
 
 def read_description(path: epath.Path, checkpoint: Checkpoint | None = None) -> Description:

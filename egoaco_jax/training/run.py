@@ -15,7 +15,7 @@ from egoaco_jax.config_checks import check_batch, check_config
 from egoaco_jax.console import say
 from egoaco_jax.data.dataset import Dataset, open_dataset
 from egoaco_jax.errors import UserError
-from egoaco_jax.evaluation.evaluate import held_out_split
+from egoaco_jax.evaluation.evaluate import calibrated_on, held_out_split
 from egoaco_jax.evaluation.summary import Evaluation
 from egoaco_jax.files import absolute, check_writable
 from egoaco_jax.store.runs import newest_step, own_description
@@ -55,6 +55,8 @@ def train_on(dataset: Dataset, config: ConfigDict, folder: epath.Path) -> Traine
     with contextlib.ExitStack() as exits:
         trainer = Trainer(TrainingData(config, dataset), folder, exits)
         validation = trainer.train()
+        if validation and trainer.folder and validation.scores.has_held_out_labels:
+            trainer.folder.calibrate(calibrated_on(validation.scores, dataset, trainer.latest.step))
     return TrainedRun(folder, trainer.latest.step, validation, held_out_split(config, dataset))
 
 
