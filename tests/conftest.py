@@ -15,6 +15,7 @@ os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.2")
 # Downloaded weights stay where they are when `own_cache` moves the rest.
 _CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
 os.environ.setdefault("HF_HOME", str(_CACHE / "huggingface"))
+os.environ.setdefault("TORCH_HOME", str(_CACHE / "torch"))
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -19,7 +19,7 @@ import filelock
 import numpy as np
 
 from egoaco_jax.console import say
-from egoaco_jax.data.records import READ_ERRORS, create_shard, read_record
+from egoaco_jax.data.records import READ_ERRORS, close_shards, create_shard, read_record
 from egoaco_jax.errors import UserError
 from egoaco_jax.files import check_writable, is_remote
 
@@ -30,7 +30,7 @@ REMEDY = (
 )
 _SHARD_BYTES, _SHARD_SECONDS = 256 << 20, 60  # the most that a kill loses
 _SPARE_BYTES = 200 << 20  # for checkpoints, and the shards' own headers
-_SECONDS_BETWEEN_TRIES = 0.02
+_SECONDS_BETWEEN_TRIES, _QUIET_TRIES = 0.02, 100
 _ENTRY = np.dtype([("shard", np.int32), ("record", np.int32)])
 
 
@@ -71,6 +71,7 @@ class FeatureShards:
     def refresh(self) -> None:
         """Learns of the shards that have come and gone."""
         with self._refreshing:
+            close_shards()  # or a deleted one would seem whole, and keep its room on the disk
             paths = sorted({str(path) for path in self.folder.glob("*.array_record")} - self._damaged)
             known = self._keys_by_shard
             self._keys_by_shard = {path: known[path] if path in known else self._keys(path) for path in paths}
@@ -116,6 +117,21 @@ class FeatureShards:
                 raise KeyError from None
             yield memoryview(record)[KEY.itemsize :]
 
+    def discard_damaged(self, keys: np.ndarray) -> None:
+        """Finds all of the bad shards that these keys lie in, so that one repair is enough."""
+        self.refresh()
+        for key in keys[:, None]:
+            with contextlib.suppress(KeyError):
+                next(self.read(key))
+        self.refresh()
+
+    def check_room(self, size: int) -> None:
+        if size > (free := free_bytes(self.folder)):
+            raise UserError(
+                f"stored features need {size / 1e9:,.1f} GB more in {self.folder.parent}, "
+                f"which has {free / 1e9:,.1f} GB to spare. {REMEDY}"
+            )
+
     def take_turn(self, exits: contextlib.ExitStack) -> Iterator[None]:
         """Yields until this is the one writer, so that nothing is computed twice. `exits` ends the turn."""
         try:
@@ -128,7 +144,7 @@ class FeatureShards:
             with contextlib.suppress(filelock.Timeout):
                 exits.enter_context(lock.acquire(blocking=False))
                 break
-            if tries * _SECONDS_BETWEEN_TRIES == 2:
+            if tries == _QUIET_TRIES:
                 say(f"Waiting for other work that is storing features in {self.folder}.")
             time.sleep(_SECONDS_BETWEEN_TRIES)
             yield

@@ -2,6 +2,7 @@
 
 import dataclasses
 import hashlib
+import math
 import re
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -32,14 +33,16 @@ class FrozenStages:
         names = self._names = _weights_read(model, shapes, depth)
         model = model.clone(**{stream: each.clone(remat=False) for stream, each in model.encoders.items()})
 
-        def encode(weights: list[jax.Array], views: Any) -> Any:
-            return model.apply(nest(dict(zip(names, weights, strict=True))), views, 0, depth, method="encode")
+        def encode(weights: list[jax.Array], inputs: Any, start: int) -> Any:
+            variables = nest(dict(zip(names, weights, strict=True)))
+            return model.apply(variables, inputs, start, depth, method="encode")
 
-        self.encode = devices.jit(encode)
+        self.encode = devices.jit(encode, static_argnums=2)
         inputs = self.settings.shapes(self.batch_size)
         self._traced = self.encode.trace(
             [jax.ShapeDtypeStruct(shapes[name].shape, shapes[name].dtype) for name in names],
             {stream: jax.ShapeDtypeStruct(shape, np.uint8) for stream, shape in inputs.items()},
+            0,
         )
         self._leaves, self._tree = jax.tree.flatten(self._traced.out_info)
         self.piece_bytes = sum(x.size * x.dtype.itemsize for x in self._leaves) // self.batch_size
@@ -66,10 +69,10 @@ class FrozenStages:
         for arrays in zip(*map(np.asarray, jax.tree.leaves(encoded)), strict=True):
             yield b"".join(map(_bytes_of, arrays))
 
-    def from_records(self, records: Iterable[memoryview], leading: tuple[int, ...], pieces: int) -> Any:
-        """Arrays [*leading, T, ...], from `pieces` records for each view."""
+    def from_records(self, records: Iterable[memoryview], count: int, leading: tuple[int, ...]) -> Any:
+        """Arrays [*leading, T, ...], from `count` records in that order."""
+        pieces = count // math.prod(leading)
         arrays = [np.empty((*leading, pieces * x.shape[1], *x.shape[2:]), x.dtype) for x in self._leaves]
-        count = int(np.prod(leading)) * pieces
         rows = [array.reshape(count, -1).view(np.uint8) for array in arrays]
         for i, record in zip(range(count), records, strict=True):
             start = 0

@@ -21,7 +21,7 @@ from egoaco_jax.store.feature_shards import store_folder
 from egoaco_jax.store.features import StoredFeatures
 from egoaco_jax.store.frozen import FrozenStages
 from egoaco_jax.training.stages import StagePlan, plan_stages
-from egoaco_jax.training.stored_views import AugmentedFeatures, covering_views, stores_features
+from egoaco_jax.training.stored_views import AugmentedFeatures, covering_views, source_of, stores_features
 from egoaco_jax.weights import Weights, nest
 
 _CLIPS_FOR_MEANS = 32
@@ -90,18 +90,21 @@ class TrainingData:
             for clip in self.validation_clips:
                 yield clip, settings.test_views_of(clip.num_frames)
 
-        features = self._open_store(model, weights, plan.frozen_stages, is_stopping)
+        features = self._open_store(plan, weights, is_stopping)
         features.fill(wanted, on_batch)
         return features
 
     def _open_store(
-        self, model: Recognizer, weights: Weights, depth: int, is_stopping: Callable[[], bool] = bool
+        self, plan: StagePlan, weights: Weights, is_stopping: Callable[[], bool] = lambda: False
     ) -> StoredFeatures:
-        kind = depth, any(encoder.shares_branches for encoder in model.encoders.values())
+        model = self.stage_model(plan, weights)
+        kind = plan.frozen_stages, any(encoder.shares_branches for encoder in model.encoders.values())
         if kind not in self._frozen:
-            self._frozen[kind] = FrozenStages(self.description, model, weights, depth)
+            self._frozen[kind] = FrozenStages(self.description, model, weights, plan.frozen_stages)
+        later = source_of(self.description, plan_stages(self.description, weights), plan)
+        source = self._open_store(later, weights, is_stopping) if later else None
         folder = store_folder(self.config.run.feature_store)
-        return StoredFeatures(folder, self._frozen[kind], weights, is_stopping)
+        return StoredFeatures(folder, self._frozen[kind], weights, source, is_stopping)
 
     def with_feature_means(self, weights: Weights) -> Weights:
         """Measures the means that a centred model subtracts, where no earlier model gave them."""
@@ -122,7 +125,7 @@ class TrainingData:
         """One clip at a time. From the store, if the first stage is going to read the same there."""
         first, frames = plan_stages(self.description, weights)[0], self._frames
         if first.freezes_backbone and stores_features(self.description, first):
-            features = self._open_store(model, weights, first.frozen_stages)
+            features = self._open_store(first, weights)
             features.fill(lambda: ((self.clips[i], [frames.view(i, 0)]) for i in clips), quietly=True)
             yield from (AugmentedFeatures(frames, features)([i], [0]) for i in clips)
         else:

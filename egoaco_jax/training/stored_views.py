@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from egoaco_jax.data.pipeline import AugmentedFrames
-from egoaco_jax.data.views import View, ViewSettings
+from egoaco_jax.data.views import View
 from egoaco_jax.description import Description
 from egoaco_jax.store.features import StoredFeatures
 from egoaco_jax.store.frozen import FrozenStages
@@ -47,14 +47,35 @@ def covering_views(frames: AugmentedFrames, clip: int, draws: Iterable[int], alo
                 return
 
 
+def source_of(description: Description, plans: Sequence[StagePlan], plan: StagePlan) -> StagePlan | None:
+    """A later stage that will store every view less deep. Storing those first runs its layers just once."""
+    lowest, trunk = plan.frozen_stages, len(description.backbone.trunk)
+    for later in plans:
+        if later.steps.start > plan.steps.start and later.frozen_stages < lowest:
+            lowest = later.frozen_stages  # The layers above it are about to change.
+            has_all = _epochs(description, later) >= _distinct_views(description)
+            if stores_features(description, later) and has_all and lowest <= trunk:
+                return later
+    return None
+
+
 def stored_bytes(
     description: Description, plan: StagePlan, frozen: FrozenStages, validation_clips: int
 ) -> int:
     """At most: short clips repeat frames, and clips may overlap."""
-    settings: ViewSettings = description.views
-    clips, batch_size = description.training_clips, description.config.batch_size
-    views = min(description.config.cached_views, math.ceil(len(plan.steps) * batch_size / clips))
-    if settings.train_offsets and (frozen.span == 1 or len(settings.train_offsets) == 1):
-        views = min(views, len(settings.train_offsets) * len(settings.train_crops))
-    total = clips * views + validation_clips * settings.test_views
+    settings, views = description.views, min(_epochs(description, plan), _distinct_views(description))
+    total = description.training_clips * views + validation_clips * settings.test_views
     return total * (settings.frames // frozen.span) * frozen.piece_bytes
+
+
+def _epochs(description: Description, plan: StagePlan) -> int:
+    return math.ceil(len(plan.steps) * description.config.batch_size / description.training_clips)
+
+
+def _distinct_views(description: Description) -> int:
+    """How many views' worth of pieces a clip can have."""
+    settings, views = description.views, description.config.cached_views
+    offsets = len(settings.train_offsets)
+    if offsets == 1 or (offsets and description.build_model().encodes_steps_alone):
+        return min(views, offsets * len(settings.train_crops))
+    return views

@@ -3,6 +3,7 @@
 import collections
 import dataclasses
 import functools
+import itertools
 
 import numpy as np
 import pytest
@@ -89,6 +90,24 @@ def test_a_training_clip_has_one_crop_and_one_flip_that_negates_u():
     assert len(np.unique(views["rgb"][:, 0, 0, 0, 0])) > 40  # of the first segment's 50 frames
 
 
+def test_jitter_among_test_frames_mixes_them_segment_by_segment():
+    settings = dataclasses.replace(SETTINGS, jitter_among_test_frames=True)
+    frames = AugmentedFrames([Ramp()], settings, seed=0)
+    drawn = {frames.view(0, draw).indices for draw in range(200)}
+    assert drawn == set(itertools.product((0, 25), (50, 75), (100, 125), (150, 175)))
+
+
+def test_views_repeat_with_their_period():
+    frames = AugmentedFrames([Ramp()], SETTINGS, seed=0, period=3)
+    assert [frames.view(0, draw) == frames.view(0, 1) for draw in range(5)] == [
+        False,
+        True,
+        False,
+        False,
+        True,
+    ]
+
+
 def batches(seed=0):
     clips = [Ramp(height=20, width=30), Ramp(height=30, width=20)] * 5  # landscape beside portrait
     labels = np.repeat(np.arange(10)[:, None], 3, axis=1)
@@ -101,6 +120,15 @@ def test_every_epoch_has_every_clip_once_in_a_new_order():
         collections.Counter(stream[:10]) == collections.Counter(stream[10:]) == collections.Counter(range(10))
     )
     assert stream[:10] != stream[10:]
+
+
+@pytest.mark.parametrize("steps", [range(1), range(1, 2), range(2, 9), range(5, 5)])
+def test_the_draws_of_some_steps_are_those_that_their_batches_ask_for(steps):
+    asked = []
+    loader = TrainingBatches(lambda *given: asked.extend(zip(*given, strict=True)), np.zeros(10), 0, 4)
+    for step in steps:
+        loader(step, range(4))
+    assert sorted(asked) == [(clip, draw) for clip, draws in enumerate(loader.draws(steps)) for draw in draws]
 
 
 def test_a_batch_depends_on_the_seed_and_step_and_not_on_who_loads_it():

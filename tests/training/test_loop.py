@@ -3,6 +3,7 @@
 import dataclasses
 import json
 import logging
+import re
 import shutil
 import types
 
@@ -12,11 +13,16 @@ import psutil
 import pytest
 
 from egoaco_jax.config import load_config
+from egoaco_jax.data.views import write_views
 from egoaco_jax.errors import UserError
+from egoaco_jax.store import features
+from egoaco_jax.store.feature_shards import FeatureShards
+from egoaco_jax.store.features import StoredFeatures
 from egoaco_jax.store.runs import read_run
 from egoaco_jax.training.initialise import initial_weights
 from egoaco_jax.training.logs import Logs
 from tests.helpers import tiny
+from tests.training.jobs import Job
 
 pytestmark = pytest.mark.slow
 ONE_STAGE = {"stages.1.epochs": 0, "stages.2.epochs": 0}
@@ -87,6 +93,35 @@ def test_published_weights_start_the_branches_the_dictionaries_and_the_flow_stem
 def test_stored_features_give_the_plain_paths_result_until_the_views_repeat(job, undisturbed, egoaco):
     egoaco(*job.flags({"cached_views": 3}))
     job.assert_same_as(undisturbed, 1e-5)
+
+
+def test_stored_features_train_and_validate_alike_and_a_second_run_computes_none(
+    job, egoaco, tmp_path, monkeypatch
+):
+    settings = {"cached_views": 1, "data.validation_split": "test", "run.feature_store": tmp_path / "store"}
+    settings["stages.2.epochs"] = 0
+    with monkeypatch.context() as patch:
+        decoded = []
+        patch.setattr(features, "write_views", lambda *given: (decoded.append(1), write_views(*given)))
+        egoaco(*job.flags(settings))
+    # Two depths are stored, and the layers that they have in common ran once.
+    counts = [sum(map(len, FeatureShards(each)._keys_by_shard.values())) for each in tmp_path.glob("store/*")]
+    assert counts == [len(decoded)] * 2
+    live = json.loads(egoaco("evaluate", job.folder, "--json"))
+    assert all(job.logged("validation")[-1][key] == live[key] for key in live if key.endswith("top1"))
+
+    again = Job(job.settings["data.dir"], tmp_path / "again")
+    monkeypatch.setattr(StoredFeatures, "_computed", None)
+    egoaco(*again.flags(settings))
+    again.assert_same_as(job)
+
+
+def test_two_hosts_fill_one_store_once(job, undisturbed, tmp_path):
+    hosts = job.start_hosts(ONE_STAGE | {"cached_views": 3, "run.feature_store": tmp_path / "store"})
+    messages = "".join(map(job.finish, hosts))
+    assert sum(map(int, re.findall(r"(\d+) to compute", messages))) == 32 * 3
+    losses = ([line["loss"] for line in each.logged()[:4]] for each in (job, undisturbed))
+    np.testing.assert_allclose(*losses, rtol=1e-4)
 
 
 def test_features_too_large_for_the_disk_are_refused(job, egoaco, monkeypatch):
