@@ -3,6 +3,7 @@
 python -m benchmarks.backbones [NAME ...]
 """
 
+import functools
 import sys
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -27,20 +28,22 @@ _SIZES = {
 }
 
 
-def errors(pretrained: Pretrained, net: Any, processor: Any, sizes: Sequence[Size]) -> Iterator[float]:
+def errors(
+    pretrained: Pretrained, net: Any, processor: Any, sizes: Sequence[Size], dtype: str = "float32"
+) -> Iterator[float]:
     """At each size, the largest difference in the grid or the summary, as a share of its largest value."""
     backbone = BACKBONES[pretrained.backbone]
-    encoder = Encoder(backbone, backbone.preprocessing, ("grid",))
+    encoder = Encoder(backbone, backbone.preprocessing, ("grid",), dtype=dtype)
     rng = np.random.default_rng(0)
     snippets = [rng.integers(256, size=(backbone.snippet, *size, 3), dtype=np.uint8) for size in sizes]
     variables = traverse_util.path_aware_map(
-        lambda path, _: pretrained.weight(encoder.locate(*path[1:])),
+        lambda path, _: pretrained.weight(encoder.locate(*path[1:])).astype(dtype),
         jax.eval_shape(encoder.init, jax.random.key(0), snippets[0][None]),
     )
     for frames in snippets:
-        with jax.default_matmul_precision("highest"):
-            ours = encoder.by_branch(jax.jit(encoder.apply)(variables, frames[None]))
-        theirs = _features(net, processor, frames)
+        with jax.default_matmul_precision("highest"), jax.enable_x64(dtype == "float64"):
+            ours = encoder.by_branch(jax.device_get(jax.jit(encoder.apply)(variables, frames[None])))
+        theirs = _features(net.to(getattr(torch, dtype)), processor, frames)
         assert ours.keys() == theirs.keys()
         yield float(
             np.max([np.abs(np.ravel(ours[name]) - x).max() / np.abs(x).max() for name, x in theirs.items()])
@@ -66,7 +69,7 @@ def _features(net: Any, processor: Any, frames: np.ndarray) -> dict[str, np.ndar
 
 
 def main(names: Sequence[str]) -> int:
-    found = []
+    failed = False
     for name in names:
         backbone = BACKBONES[name]
         assert backbone.published
@@ -76,11 +79,18 @@ def main(names: Sequence[str]) -> int:
             transformers.AutoVideoProcessor if backbone.snippet > 1 else transformers.AutoImageProcessor
         )
         reference = model.from_pretrained(source).eval(), processor.from_pretrained(source)
-        measured = errors(load_pretrained(name), *reference, _SIZES[name])
-        for (height, width), error in zip(_SIZES[name], measured, strict=True):
-            print(f"{name:14} {height}×{width}  {error:.1e}", flush=True)
-            found.append(error)
-    return 0 if all(error <= TOLERANCE for error in found) else 1
+        compare = functools.partial(errors, load_pretrained(name), *reference, _SIZES[name])
+        if not _report(name, "float32", compare()):
+            failed = True
+            _report(name, "float64", compare("float64"))  # tells rounding from another function
+    return int(failed)
+
+
+def _report(name: str, dtype: str, measured: Iterator[float]) -> bool:
+    found = dict(zip(_SIZES[name], measured, strict=True))
+    for (height, width), error in found.items():
+        print(f"{name:14} {height}×{width}  {dtype}  {error:.1e}", flush=True)
+    return all(error <= TOLERANCE for error in found.values())
 
 
 if __name__ == "__main__":

@@ -58,7 +58,11 @@ def check_config(config: ConfigDict) -> None:
     _require(all(config.model.std), "model.std", "must not be zero")
     is_flat = backbone.snippet == 1
     needs_flat = family.gate or "flow" in family.branches(head_settings(config, {}))
-    _require(is_flat or not needs_flat, "model.family", "needs a 2D backbone")
+    _require(
+        is_flat or not needs_flat,
+        "model.family",
+        f"needs a 2D backbone, not one that reads snippets of {backbone.snippet} frames",
+    )
 
     _require(any(stage.epochs > 0 for stage in config.stages), "stages", "needs a stage with some epochs")
     for i, stage in enumerate(config.stages):

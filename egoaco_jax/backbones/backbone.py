@@ -54,7 +54,8 @@ class Published(NamedTuple):
     renamings: tuple[tuple[str, str], ...] = ()  # patterns in other programs' keys, and their replacements
     classes: int = 0  # of its classifier `fc`, which starts the attention dictionaries; 0 if it has none
     saw_video: bool = False
-    foreign: str = ""  # a pattern in keys that only a related network has, which is otherwise the same
+    unused: tuple[str, ...] = ()  # the starts of keys that are not worth loading
+    foreign: tuple[str, ...] = ()  # keys that only a related network has, which is otherwise the same
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

@@ -31,7 +31,9 @@ def _read(state: StateDict, label: str, path: tuple[str, ...]) -> np.ndarray:
 
 def dinov2(width: int, depth: int, heads: int, source: str = "", positions: int = 37) -> Backbone:
     design = Design(width, depth, heads, 14, positions, class_token=True, layer_scale=True)
-    published = Published(_read, source, renamings=((r"^dinov2\.", ""),), foreign="register_tokens")
+    published = Published(
+        _read, source, renamings=((r"^dinov2\.", ""),), foreign=("embeddings.register_tokens",)
+    )
     return Backbone(transformer_stages(design), copied=0, published=published)
 
 

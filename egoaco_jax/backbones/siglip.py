@@ -46,7 +46,7 @@ def _read(state: StateDict, label: str, path: tuple[str, ...]) -> np.ndarray:
 def siglip(width: int, depth: int, heads: int, source: str = "", positions: int = 14) -> Backbone:
     design = Design(width, depth, heads, 16, positions, tanh_gelu=True)
     stages = transformer_stages(design, Block(AttentionPool, {"design": design}, False, "head"))
-    published = Published(_read, source, renamings=((r"^vision_model\.", ""),))
+    published = Published(_read, source, renamings=((r"^vision_model\.", ""),), unused=("text_model.",))
     return Backbone(stages, copied=0, preprocessing=PLUS_MINUS_ONE, published=published)
 
 

@@ -40,7 +40,8 @@ def _rotate(x: Array, rows: int, columns: int) -> Array:
 
 def vjepa2(width: int, depth: int, heads: int, source: str = "") -> Backbone:
     stages = transformer_stages(Design(width, depth, heads, 16, rotate=_rotate))
-    published = Published(functools.partial(read_unit, _NAMES), source, ((r"^vjepa2\.", ""),), saw_video=True)
+    read, renamings = functools.partial(read_unit, _NAMES), ((r"^vjepa2\.", ""),)
+    published = Published(read, source, renamings, saw_video=True, unused=("predictor.",))
     return Backbone(stages, copied=0, published=published, snippet=2)
 
 

@@ -85,7 +85,8 @@ class Encoder(nn.Module):
         """The last stage's output, as the head reads it: each branch's grid, and any "summary" [B, T, K]."""
         copies = [_tokens(copy) for copy in jax.tree.leaves(encoded, _is_tokens)]
         grids = {branch: copies[i % len(copies)].grid for i, branch in enumerate(self.branches)}
-        return grids if copies[0].summary is None else grids | {"summary": copies[0].summary}
+        name = "summary" if len(self.preprocessing.mean) == 3 else "flow_summary"  # a head may read both
+        return grids if copies[0].summary is None else grids | {name: copies[0].summary}
 
     @nn.nowrap
     def module_names(self, stage: str) -> dict[str, str | None]:

@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Sequence
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -25,9 +26,10 @@ def plain_attention(queries: Array, keys: Array, values: Array) -> Array:
 def fused_attention(queries: Array, keys: Array, values: Array) -> Array:
     """For accelerators: cuDNN's where its conditions hold, else the form that XLA fuses."""
     size = queries.shape[-1]
+    by_xla = jax.nn.dot_product_attention
     if queries.dtype == jnp.bfloat16 and size <= 128 and size % 8 == 0 and _has_cudnn():
-        return _differentiable_cudnn(queries, keys, values)
-    return jax.nn.dot_product_attention(queries, keys, values)
+        return lax.platform_dependent(queries, keys, values, cuda=_differentiable_cudnn, default=by_xla)
+    return by_xla(queries, keys, values)
 
 
 def _has_cudnn() -> bool:
@@ -36,7 +38,12 @@ def _has_cudnn() -> bool:
 
 
 def _cudnn(queries: Array, keys: Array, values: Array) -> Array:
-    return jax.nn.dot_product_attention(queries, keys, values, implementation="cudnn")
+    """JAX refuses its gradient for an odd number of tokens, so those get one more, which is masked."""
+    frames, tokens = queries.shape[:2]
+    padded = (jnp.pad(x, ((0, 0), (0, tokens % 2), (0, 0), (0, 0))) for x in (queries, keys, values))
+    lengths = jnp.full_like(queries, tokens, jnp.int32, shape=(frames,)) if tokens % 2 else None
+    masks: dict[str, Any] = {"query_seq_lengths": lengths, "key_value_seq_lengths": lengths}
+    return jax.nn.dot_product_attention(*padded, **masks, implementation="cudnn")[:, :tokens]
 
 
 # cuDNN has a gradient but no forward derivative. So the tangent is a primitive over the three inputs and

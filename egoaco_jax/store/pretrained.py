@@ -56,8 +56,8 @@ class Pretrained:
         layers = {key.partition(".")[0] for key in self.state.read}
         modules = {key.rpartition(".")[0] for key in self.state.read}
         for key in self.state.unread:
-            is_foreign = self._published.foreign and re.search(self._published.foreign, key)
-            if is_foreign or (key.partition(".")[0] in layers and key.rpartition(".")[0] not in modules):
+            is_another_module = key.partition(".")[0] in layers and key.rpartition(".")[0] not in modules
+            if is_another_module or key in self._published.foreign:
                 raise self._mismatch(f"it also has {key}")
 
     def _mismatch(self, cause: str) -> UserError:
@@ -75,6 +75,6 @@ def load_pretrained(backbone: str, file: str = "", size: int = 224) -> Pretraine
     if not file and not published.source:
         raise UserError(f"{backbone} has no weights to download: pass --config.model.weights=FILE")
     path = Path(file) if file else download(published.source)
-    pretrained = Pretrained(backbone, published, read_state_dict(path), str(path))
+    pretrained = Pretrained(backbone, published, read_state_dict(path, published.unused), str(path))
     pretrained.check(size)
     return pretrained

@@ -7,7 +7,7 @@ from pathlib import Path
 from types import ModuleType
 
 import numpy as np
-import safetensors.numpy
+import safetensors
 
 from egoaco_jax.backbones import StateDict
 from egoaco_jax.errors import UserError
@@ -70,20 +70,25 @@ def _from_url(url: str) -> Path:
     return file
 
 
-def read_state_dict(path: Path) -> StateDict:
-    """The tensors of a .safetensors file, or of a file that `torch.save` wrote. No code in it is run."""
+def read_state_dict(path: Path, unused: tuple[str, ...] = ()) -> StateDict:
+    """The tensors of a .safetensors file, or of a file that `torch.save` wrote. No code in it is run.
+
+    Keys that start with one of `unused` are left out.
+    """
     path = path.expanduser()
     if not path.is_file():
         raise UserError(f"no weights file {path}")
     if path.suffix.lower() != ".safetensors":
-        return _read_pickle(path)
+        return _read_pickle(path, unused)
     try:
-        return safetensors.numpy.load_file(path)
+        with safetensors.safe_open(path, "np") as file:
+            keys = file.keys()
+            return {key: file.get_tensor(key) for key in keys if not key.startswith(unused)}
     except safetensors.SafetensorError as error:
         raise UserError(f"{path} is not a complete safetensors file ({error}): fetch it again") from error
 
 
-def _read_pickle(path: Path) -> StateDict:
+def _read_pickle(path: Path, unused: tuple[str, ...]) -> StateDict:
     torch = _import_torch(path)
     try:
         stored = torch.load(path, map_location="cpu", weights_only=True)
@@ -96,7 +101,9 @@ def _read_pickle(path: Path) -> StateDict:
         raise UserError(f"{path} holds a {type(stored).__name__}, not a state dict")
     state = next((stored[key] for key in _WRAPPERS if isinstance(stored.get(key), Mapping)), stored)
     return {
-        str(key): value.detach().float().numpy() for key, value in state.items() if torch.is_tensor(value)
+        str(key): value.detach().float().numpy()
+        for key, value in state.items()
+        if torch.is_tensor(value) and not str(key).startswith(unused)
     }
 
 
