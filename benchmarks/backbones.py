@@ -37,7 +37,7 @@ def errors(
     rng = np.random.default_rng(0)
     snippets = [rng.integers(256, size=(backbone.snippet, *size, 3), dtype=np.uint8) for size in sizes]
     variables = traverse_util.path_aware_map(
-        lambda path, _: pretrained.weight(encoder.locate(*path[1:])).astype(dtype),
+        lambda path, _: pretrained.weight(encoder.locate(*map(str, path[1:]))).astype(dtype),
         jax.eval_shape(encoder.init, jax.random.key(0), snippets[0][None]),
     )
     for frames in snippets:
@@ -56,6 +56,7 @@ def _features(net: Any, processor: Any, frames: np.ndarray) -> dict[str, np.ndar
     if isinstance(net, transformers.VJEPA2Model):
         # It finds a token's place from the configured side, which is right for a grid as wide and no taller.
         assert frames.shape[1] <= frames.shape[2]
+        layer: Any
         for layer in net.encoder.layer:
             layer.attention.grid_size = frames.shape[2] // net.config.patch_size
         features = {"grid": net.get_vision_features(pixels)}

@@ -59,7 +59,7 @@ def _plain_tangent(*operands: Array) -> Array:
 def _transpose(cotangent: Array, *operands: Array) -> list[Array | None]:
     gradients = jax.vjp(_cudnn, *operands[:3])[1](ad.instantiate_zeros(cotangent))
     wanted = map(ad.is_undefined_primal, operands[3:])
-    return [None] * 3 + [g if is_wanted else None for g, is_wanted in zip(gradients, wanted, strict=True)]
+    return [None, None, None, *(g if wants else None for g, wants in zip(gradients, wanted, strict=True))]
 
 
 def _batch(operands: Sequence[Array], axes: Sequence[int | None]) -> tuple[Array, int]:
@@ -68,7 +68,7 @@ def _batch(operands: Sequence[Array], axes: Sequence[int | None]) -> tuple[Array
     return tangent.reshape(stacked[0].shape), 0
 
 
-_tangent = Primitive("attention_tangent")
+_tangent: Primitive = Primitive("attention_tangent")
 _tangent.def_impl(_plain_tangent)
 _tangent.def_abstract_eval(lambda queries, *_: queries)
 mlir.register_lowering(_tangent, mlir.lower_fun(_plain_tangent, multiple_results=False))

@@ -52,7 +52,9 @@ class Pretrained:
             if (found := self.weight(place).shape) != like.shape:
                 *units, kind = place.path
                 module = ".".join([place.block.label, *units]).strip(".") if place.block else ""
-                raise self._mismatch(f"the {kind} of {module} has shape {found}, not {like.shape}")
+                raise self._mismatch(
+                    f"the {kind} of {module or place.stage} has shape {found}, not {like.shape}"
+                )
         layers = {key.partition(".")[0] for key in self.state.read}
         modules = {key.rpartition(".")[0] for key in self.state.read}
         for key in self.state.unread:
