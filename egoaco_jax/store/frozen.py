@@ -31,7 +31,8 @@ class FrozenStages:
         self.settings = dataclasses.replace(description.views, frames=self.span)
         self.batch_size = max(1, (16 if jax.default_backend() == "cpu" else 64) // self.span)
         names = self._names = _weights_read(model, shapes, depth)
-        model = model.clone(**{stream: each.clone(remat=False) for stream, each in model.encoders.items()})
+        rgb, flow = (each and each.clone(remat=False) for each in (model.rgb, model.flow))
+        model = model.clone(rgb=rgb, flow=flow)  # `remat` would change the program, and not its result
 
         def encode(weights: list[jax.Array], inputs: Any, start: int) -> Any:
             variables = nest(dict(zip(names, weights, strict=True)))
@@ -79,7 +80,7 @@ class FrozenStages:
             for each in rows:
                 each[i] = np.frombuffer(record, np.uint8, each.shape[1], start)
                 start += each.shape[1]
-        return self._tree.unflatten(arrays)
+        return jax.tree.unflatten(self._tree, arrays)
 
 
 def _bytes_of(array: np.ndarray) -> memoryview:
