@@ -41,9 +41,10 @@ class CAP(nn.Module):
     across_time: bool = False  # one entry and one softmax for the clip (Eq. 8), not for each frame (Eq. 10)
     normalised: bool = False  # divides the map by √K
 
-    def __call__(self, x: Array, dictionary: Dictionary | None = None) -> Pooled:
+    def __call__(self, x: Array, dictionary: Dictionary | None = None, prior: Array | float = 0.0) -> Pooled:
+        """`prior` [B, T, H, W] is the logarithm of where to look before anything is learned."""
         activation, entry = self.activation_map(x, dictionary)
-        attention = jax.nn.softmax(activation, axis=self._scope)
+        attention = jax.nn.softmax(activation + prior, axis=self._scope)
         return Pooled(jnp.sum(attention[..., None] * x, axis=(1, 2, 3)), attention, entry)  # Eq. 6
 
     @nn.compact

@@ -104,7 +104,7 @@ class LSTA(nn.Module):
     """Encodes features x [B, T, H, W, K] as the action descriptor [B, M], and each step's mean output.
 
     Without `recurrent_attention` and `output_gating` it is a plain ConvLSTM. `gate_bias` [B, T, H, W, 4M]
-    is added to the gates before their nonlinearities.
+    is added to the gates before their nonlinearities, and `prior` [B, T, H, W] to the attention before its softmax.
     """
 
     settings: HeadSettings = HeadSettings()
@@ -113,7 +113,7 @@ class LSTA(nn.Module):
 
     @nn.compact
     def __call__(
-        self, x: Array, dictionary: Dictionary | None = None, gate_bias: Array | float = 0.0
+        self, x: Array, dictionary: Dictionary | None = None, gate_bias: Array | float = 0.0, prior: Array | float = 0.0
     ) -> tuple[Pooled, Array]:
         settings, form, planes = self.settings, self.settings.form, self.settings.memory_planes
         y, attention, entry = centred(self, x, self.branch, form), None, None
@@ -123,7 +123,7 @@ class LSTA(nn.Module):
             residual = over_time(ResidualCell)(form.kaiming_init, name="residual")
             nu, entry = cap.activation_map(x, dictionary)  # Eq. 24
             _, r = residual(_empty(nu, 1), nu[..., None])  # Eq. 25
-            attention = spatial_softmax(nu + r[..., 0])
+            attention = spatial_softmax(nu + r[..., 0] + prior)
             y = attend(y, attention, form.normalised_attention)  # Eq. 26
 
         gates = 3 if settings.output_gating else 4  # Eq. 30's output gate does not read y
