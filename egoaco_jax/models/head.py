@@ -19,6 +19,7 @@ class Head(nn.Module):
     classes: Classes
     settings: HeadSettings = HeadSettings()
     dictionary_size: int = 1000
+    pairs: tuple[tuple[int, int], ...] = ()  # each action's verb and noun, where the caller knows them
 
     gate: ClassVar[type[nn.Module] | None] = None  # mixes frames between the backbone's blocks
     poolings: ClassVar[tuple[str, ...]] = ("cap", "attentional")

@@ -109,14 +109,14 @@ class LSTA(nn.Module):
 
     settings: HeadSettings = HeadSettings()
     dictionary_size: int = 1000
-    branch: str = "action"
+    branch: str | None = "action"  # whose mean feature to subtract, if x is a backbone's
 
     @nn.compact
     def __call__(
         self, x: Array, dictionary: Dictionary | None = None, gate_bias: Array | float = 0.0, prior: Array | float = 0.0
     ) -> tuple[Pooled, Array]:
         settings, form, planes = self.settings, self.settings.form, self.settings.memory_planes
-        y, attention, entry = centred(self, x, self.branch, form), None, None
+        y, attention, entry = centred(self, x, self.branch, form) if self.branch else x, None, None
         if settings.recurrent_attention:
             entries = settings.entries(self.dictionary_size)
             cap = CAP(entries, normalised=form.normalised_attention, name="cap")

@@ -120,7 +120,7 @@ def _outdated_layers(earlier: Description, description: Description, shapes: Wei
         return set()
     model = description.build_model()
     classes = model.head.classes._replace(**{task: len(ours.names(task)) + 1 for task in changed})
-    larger = model.clone(head=model.head.clone(classes=classes), pairs=())
+    larger = model.clone(head=model.head.clone(classes=classes, pairs=()), pairs=())
     grown = flatten(jax.eval_shape(larger.init, jax.random.key(0), description.abstract_inputs(1)))
     return {name.rpartition("/")[0] for name, like in shapes.items() if grown[name].shape != like.shape}
 
