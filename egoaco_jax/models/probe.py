@@ -61,12 +61,12 @@ class SharedClassifier(nn.Module):
 
         action = layer("action", x)
         if not self.classes.verb:
-            return Prediction(None, None, action, embedding=embedding)
+            return Prediction(None, None, action)
         verb, noun = layer("verb", x), layer("noun", x[:, : sum(part.shape[-1] for part in looks)])
         if self.pairs:
             verb_of, noun_of = np.array(self.pairs).T
             action += verb[:, verb_of] + noun[:, noun_of]
-        return Prediction(verb, noun, action, embedding=embedding)
+        return Prediction(verb, noun, action)
 
 
 def standardised(head: Head, features: Mapping[str, Array]) -> dict[str, Array]:
