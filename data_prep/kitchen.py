@@ -140,7 +140,7 @@ def render(folder: Path, train_clips: int) -> Path:
         remaining = scenes(split, count)
         for number in range(-(-count // _CLIPS_A_VIDEO)):
             name, clips = f"{split}{number}.mp4", list(itertools.islice(remaining, _CLIPS_A_VIDEO))
-            _write_video(folder / name, np.concatenate([clip.frames for clip in clips]))
+            write_video(folder / name, np.concatenate([clip.frames for clip in clips]))
             seconds = FRAMES / FPS
             rows += [
                 (name, i * seconds, (i + 1) * seconds, c.verb, c.noun, split) for i, c in enumerate(clips)
@@ -150,7 +150,7 @@ def render(folder: Path, train_clips: int) -> Path:
     return partial.replace(folder / "segments.csv")
 
 
-def _write_video(path: Path, frames: np.ndarray) -> None:
+def write_video(path: Path, frames: np.ndarray) -> None:
     with av.open(path, "w") as container:
         stream = container.add_stream("libx264", FPS, {"crf": "16", "preset": "veryfast"})
         stream.codec_context.height, stream.codec_context.width = HEIGHT, WIDTH
