@@ -47,7 +47,9 @@ def _row(settings: list[str], seeds: int, folder: Path) -> list[str]:
     results, seconds = [], []
     for seed in range(seeds):
         config, workdir = load_config("laptop", [*settings, f"seed={seed}"]), folder / f"seed-{seed}"
-        seconds.append(_seconds(workdir / "seconds.json", lambda c=config, w=workdir: egoaco_jax.crossval(c, w)))
+        seconds.append(
+            _seconds(workdir / "seconds.json", lambda c=config, w=workdir: egoaco_jax.crossval(c, w))
+        )
         results.append(egoaco_jax.crossval(config, workdir))
     first, figures = results[0], [result.to_json() for result in results]
 
@@ -77,9 +79,17 @@ def main() -> None:
         common = [f"model.backbone={backbone}", *own, f"data.dir={args.dataset}"]
         common += [f"run.feature_store={args.out / 'features'}"]
         # A short run that validates on every labelled clip stores all that the folds will read.
-        every_clip = ["data.train_split=" + ALL_FOLDS, "data.validation_split=" + ALL_FOLDS, "stages.0.epochs=1"]
-        filler = load_config("laptop", [*common, *next(iter(heads.values())), "model.family=probe", *every_clip])
-        storing = _seconds(folder / "seconds.json", lambda c=filler, f=folder: egoaco_jax.train_and_evaluate(c, f / "store"))
+        every_clip = [
+            "data.train_split=" + ALL_FOLDS,
+            "data.validation_split=" + ALL_FOLDS,
+            "stages.0.epochs=1",
+        ]
+        filler = load_config(
+            "laptop", [*common, *next(iter(heads.values())), "model.family=probe", *every_clip]
+        )
+        storing = _seconds(
+            folder / "seconds.json", lambda c=filler, f=folder: egoaco_jax.train_and_evaluate(c, f / "store")
+        )
         for number, (head, settings) in enumerate(heads.items()):
             row = _row([*common, *settings], seeds, folder / f"head-{number}")
             rows.append([f"`{backbone}`", head, *row, f"{storing:.0f} s"])

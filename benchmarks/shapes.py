@@ -20,7 +20,13 @@ _COLOURS = {"red": (210, 40, 40), "green": (40, 170, 60), "blue": (50, 80, 220),
 _CORNERS = {"triangle": 3, "square": 4, "disc": 24, "star": 10, "bar": 2}
 SIGNS = list(itertools.product(_COLOURS, _CORNERS))
 # A sign's radius in the first frame and in the second, and how far it turns.
-CHANGES = {"add": (0, 15, 0), "remove": (15, 0, 0), "grow": (9, 21, 0), "shrink": (21, 9, 0), "turn": (15, 15, 0.6)}
+CHANGES = {
+    "add": (0, 15, 0),
+    "remove": (15, 0, 0),
+    "grow": (9, 21, 0),
+    "shrink": (21, 9, 0),
+    "turn": (15, 15, 0.6),
+}
 Scene = tuple[str, list[np.ndarray]]  # the table's cells for its label, and two frames
 
 
@@ -35,7 +41,9 @@ def _places(rng: np.random.Generator) -> np.ndarray:
     return cells + rng.uniform(-5, 5, cells.shape)
 
 
-def _draw(image: np.ndarray, sign: tuple[str, str], place: np.ndarray, radius: float, turn: float = 0) -> None:
+def _draw(
+    image: np.ndarray, sign: tuple[str, str], place: np.ndarray, radius: float, turn: float = 0
+) -> None:
     colour, shape = sign
     angles = turn + np.linspace(0, 2 * np.pi, _CORNERS[shape], endpoint=False)
     angles = np.ravel([angles - 0.3, angles + 0.3], "F") if shape == "bar" else angles
@@ -59,7 +67,9 @@ def _one_of_three_changes(number: int, rng: np.random.Generator) -> Scene:
 def _still(number: int, rng: np.random.Generator) -> Scene:
     sign, image = SIGNS[number % 10], _landscape(rng)
     _draw(image, sign, _places(rng)[0], 13)
-    return " ".join(sign), [(image + rng.normal(0, 2, image.shape)).clip(0, 255).astype(np.uint8) for _ in "ab"]
+    return " ".join(sign), [
+        (image + rng.normal(0, 2, image.shape)).clip(0, 255).astype(np.uint8) for _ in "ab"
+    ]
 
 
 def _still_beside_a_decoy(number: int, rng: np.random.Generator) -> Scene:
@@ -72,7 +82,9 @@ def _still_beside_a_decoy(number: int, rng: np.random.Generator) -> Scene:
     return " ".join(sign), frames
 
 
-def _prepared(folder: Path, scene: Callable[[int, np.random.Generator], Scene], train: int, test: int) -> Path:
+def _prepared(
+    folder: Path, scene: Callable[[int, np.random.Generator], Scene], train: int, test: int
+) -> Path:
     folder.mkdir(parents=True, exist_ok=True)
     rng, rows = np.random.default_rng(0), []
     for split, count in (("train", train), ("validation", test)):
@@ -109,7 +121,9 @@ def main() -> None:
             settings = [f"model.family={family}", f"data.dir={dataset}", f"data.validation_split={split}"]
             run = egoaco_jax.train_and_evaluate(load_config("laptop", settings), out / str(number) / family)
             assert run.validation
-            rows[-1] += [str(run["clips"])] * (family == "probe") + [str(run.validation.figures["action_top1"])]
+            rows[-1] += [str(run["clips"])] * (family == "probe") + [
+                str(run.validation.figures["action_top1"])
+            ]
     print(table("Action top-1 on synthetic data", ["Data", "Test clips", "The probe", "`laptop`"], rows))
 
 

@@ -154,7 +154,10 @@ class Description:
         }
         classes = models.Classes(**{task: len(vocabulary.names(task)) for task in vocabulary.tasks})
         head = family(
-            classes, settings, config.model.dictionary_size or backbone.classes or family.dictionary_size, vocabulary.pairs
+            classes,
+            settings,
+            config.model.dictionary_size or backbone.classes or family.dictionary_size,
+            vocabulary.pairs,
         )
         trained = {t for each in config.stages for t in settings_from(each, Stage).tasks(vocabulary.tasks)}
         supervised = tuple(task for task in vocabulary.tasks if task in trained)

@@ -113,7 +113,11 @@ class LSTA(nn.Module):
 
     @nn.compact
     def __call__(
-        self, x: Array, dictionary: Dictionary | None = None, gate_bias: Array | float = 0.0, prior: Array | float = 0.0
+        self,
+        x: Array,
+        dictionary: Dictionary | None = None,
+        gate_bias: Array | float = 0.0,
+        prior: Array | float = 0.0,
     ) -> tuple[Pooled, Array]:
         settings, form, planes = self.settings, self.settings.form, self.settings.memory_planes
         y, attention, entry = centred(self, x, self.branch, form) if self.branch else x, None, None

@@ -61,17 +61,19 @@ class SharedClassifier(nn.Module):
 
         action = layer("action", x)
         if not self.classes.verb:
-            return Prediction(None, None, action)
+            return Prediction(None, None, action, embedding=embedding)
         verb, noun = layer("verb", x), layer("noun", x[:, : sum(part.shape[-1] for part in looks)])
         if self.pairs:
             verb_of, noun_of = np.array(self.pairs).T
             action += verb[:, verb_of] + noun[:, noun_of]
-        return Prediction(verb, noun, action)
+        return Prediction(verb, noun, action, embedding=embedding)
 
 
 def standardised(head: Head, features: Mapping[str, Array]) -> dict[str, Array]:
     """Every vector less its kind's mean, and of length √K, so that one recipe suits any backbone's scale."""
-    centre = {name: centred(head, x.astype(jnp.float32), name, head.settings.form) for name, x in features.items()}
+    centre = {
+        name: centred(head, x.astype(jnp.float32), name, head.settings.form) for name, x in features.items()
+    }
     return {name: x.shape[-1] ** 0.5 * direction(x) for name, x in centre.items()}
 
 
