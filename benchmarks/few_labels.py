@@ -8,6 +8,7 @@ the heads'. An interval is that of the mean over seeds, as a share of the datase
 
 import argparse
 import json
+import shutil
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -35,11 +36,13 @@ BACKBONES: dict[str, tuple[list[str], dict[str, list[str]], int]] = {
 
 
 def _seconds(file: Path, work: Callable[[], object]) -> float:
-    """How long the work took when it was first done."""
+    """The CPU seconds that the work took when it was first done."""
     if not file.exists():
-        start = time.monotonic()
+        start = time.process_time()
         work()
-        file.write_text(json.dumps(time.monotonic() - start))
+        file.write_text(json.dumps(time.process_time() - start))
+        for checkpoints in list(file.parent.rglob("checkpoints")):  # up to a gigabyte each
+            shutil.rmtree(checkpoints)
     return json.loads(file.read_text())
 
 
@@ -94,7 +97,7 @@ def main() -> None:
             row = _row([*common, *settings], seeds, folder / f"head-{number}")
             rows.append([f"`{backbone}`", head, *row, f"{storing:.0f} s"])
     tasks = [task.capitalize() for task in egoaco_jax.open_dataset(args.dataset).vocabulary(ALL_FOLDS).tasks]
-    header = ["Backbone", "Head", "Seeds", *tasks, "Calibration error", "A fold", "Features"]
+    header = ["Backbone", "Head", "Seeds", *tasks, "Calibration error", "A fold, CPU", "Features, CPU"]
     print(table("Top-1 in percent, with its 95% interval", header, rows))
 
 

@@ -14,19 +14,19 @@ from egoaco_jax.models.prediction import Prediction
 from egoaco_jax.models.probe import SharedClassifier, direction, standardised
 from egoaco_jax.models.settings import HeadSettings
 
-_STILL = 1e-3  # Less change than this is noise. Where nothing moves, the prior is even.
+_NOISE = 0.01  # in a cosine distance. Where nothing moves by more, salience alone decides.
 _OF_OTHER_STEPS = 0.25  # A short clip repeats frames, and those take their prior from the steps that differ.
 
 
 @dataclasses.dataclass(frozen=True)
 class GuidedSettings(HeadSettings):
-    guidance: float = 3.0  # attention starts in proportion to this power of the change; 0 for no prior
+    guidance: float = 3.0  # attention starts in proportion to this power of the priors; 0 for no prior
     lsta_planes: int = 32  # LSTA reads the features through a projection to this many
 
 
 @register_family("guided")
 class GuidedEgoACO(Head):
-    """EgoACO's three descriptors from one set of features, with a prior on the object and action maps."""
+    """EgoACO's three descriptors from one set of features, with priors on their attention maps."""
 
     settings: GuidedSettings = GuidedSettings()
 
@@ -34,10 +34,12 @@ class GuidedEgoACO(Head):
     def __call__(self, features: Mapping[str, Array], dropout_keys: Array | None = None) -> Prediction:
         settings, entries = self.settings, self.settings.entries(self.dictionary_size)
         inputs = standardised(self, features)
-        x, prior = inputs.pop("action"), settings.guidance * log_change(features["action"])
+        x, raw = inputs.pop("action"), features["action"]
+        stands_out, changes = (settings.guidance * jnp.log(of(raw) + _NOISE) for of in (salience, change))
+        prior = stands_out + changes
 
         object_ = CAP(entries, normalised=True, name="object")(x, prior=prior)
-        context = CAP(entries, normalised=True, name="context")(x)
+        context = CAP(entries, normalised=True, name="context")(x, prior=stands_out)
         narrow = nn.Dense(settings.lsta_planes, name="narrow")(x)
         action, _ = LSTA(settings, self.dictionary_size, branch=None, name="lsta")(narrow, prior=prior)
 
@@ -47,21 +49,29 @@ class GuidedEgoACO(Head):
         return prediction.explained_by(object=object_, context=context, action=action)
 
 
-def log_change(x: Array) -> Array:
-    """How much each cell of x [B, T, H, W, K] stands out in its frame and is new to the frames beside it.
+def _cells(x: Array) -> Array:
+    return direction(jnp.reshape(x, (*x.shape[:2], -1, x.shape[-1])).astype(jnp.float32))
 
-    A cell is compared with its best match anywhere in those, so a turn of the head changes little. The
-    hands and what they hold change their looks, and score highest.
+
+def salience(x: Array) -> Array:
+    """How unlike its frame's mean each cell of x [B, T, H, W, K] is. Walls and tables score lowest."""
+    cells = _cells(x)
+    return 1 - jnp.sum(cells * direction(cells.mean(2, keepdims=True)), -1).reshape(x.shape[:-1])
+
+
+def change(x: Array) -> Array:
+    """How new each cell of x [B, T, H, W, K] is to the frames beside it.
+
+    It is compared with its best match anywhere in those, so a turn of the head changes little. The hands
+    and what they hold change their looks, and score highest.
     """
-    cells = direction(jnp.reshape(x, (*x.shape[:2], -1, x.shape[-1])).astype(jnp.float32))
-    novelty = jnp.zeros(cells.shape[:-1])
-    if x.shape[1] > 1:
-        unlike = 1 - jnp.einsum("btik,btjk->btij", cells[:, :-1], cells[:, 1:])
-        to_next, to_last = unlike.min(-1), unlike.min(-2)
-        novelty = jnp.hstack([to_next, to_last[:, -1:]]) + jnp.hstack([to_next[:, :1], to_last])
-    novelty = novelty / 2 + _OF_OTHER_STEPS * novelty.mean(1, keepdims=True) / 2
-    salience = 1 - jnp.sum(cells * direction(cells.mean(2, keepdims=True)), -1)
-    return jnp.log(nn.relu(novelty * salience) + _STILL).reshape(x.shape[:-1])
+    if x.shape[1] == 1:
+        return jnp.zeros(x.shape[:-1])
+    cells = _cells(x)
+    unlike = 1 - jnp.einsum("btik,btjk->btij", cells[:, :-1], cells[:, 1:])
+    to_next, to_last = unlike.min(-1), unlike.min(-2)
+    own = (jnp.hstack([to_next, to_last[:, -1:]]) + jnp.hstack([to_next[:, :1], to_last])) / 2
+    return (own + _OF_OTHER_STEPS * own.mean(1, keepdims=True)).reshape(x.shape[:-1])
 
 
 def _in_each_frame(pooled: Pooled, x: Array) -> Array:

@@ -104,7 +104,7 @@ class LSTA(nn.Module):
     """Encodes features x [B, T, H, W, K] as the action descriptor [B, M], and each step's mean output.
 
     Without `recurrent_attention` and `output_gating` it is a plain ConvLSTM. `gate_bias` [B, T, H, W, 4M]
-    is added to the gates before their nonlinearities, and `prior` [B, T, H, W] to the attention before its softmax.
+    is added to the gates before their nonlinearities, and `prior` [B, T, H, W] to the attention's logits.
     """
 
     settings: HeadSettings = HeadSettings()

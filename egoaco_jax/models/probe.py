@@ -46,7 +46,7 @@ class SharedClassifier(nn.Module):
         context: Array | None = None,
         memory: Array | None = None,
     ) -> Prediction:
-        """`sequences` are [B, T, K]. The `context` [B, K] joins their means, and the `memory` their trends."""
+        """`sequences` are [B, T, K]. `context` [B, K] joins their means, and `memory` their trends."""
         _, steps, channels = sequences[0].shape
         ramp = (np.arange(steps, dtype=np.float32) - (steps - 1) / 2)[:, None] / steps
         looks = [direction(x.mean(1)) for x in sequences]

@@ -81,7 +81,7 @@ def write_export(
     stored: dict[str, Any] = description.to_json() | {"checksum": checksum(weights)}
     # An export is for sharing, and paths would tell of the machine that it was trained on.
     config = stored["config"]
-    config["data"]["dir"] = ""
+    config["data"]["dir"] = config["run"]["feature_store"] = ""
     config["model"]["weights"] = PurePath(config["model"]["weights"]).name
     config["init_from"] = [PurePath(source).name for source in config["init_from"]]
     classes = stored.pop("vocabulary") | {"actions": description.vocabulary.actions}

@@ -34,6 +34,7 @@ class StagePlan:
     optimizer: optax.GradientTransformation
     frozen_stages: int  # how many of the backbone's first stages have nothing that trains
     freezes_backbone: bool
+    seed: int
 
 
 def plan_stages(description: Description, weight_names: Collection[str]) -> list[StagePlan]:
@@ -50,7 +51,9 @@ def plan_stages(description: Description, weight_names: Collection[str]) -> list
         optimizer = _optimizer(stage, schedule, FORMULATIONS[config.model.formulation].clip_norm)
         trained = [order.index(place.stage) for place in map(model.locate, trainable) if place]
         frozen = min(trained, default=len(order))
-        plans.append(StagePlan(stage, steps, trainable, schedule, optimizer, frozen, not trained))
+        plans.append(
+            StagePlan(stage, steps, trainable, schedule, optimizer, frozen, not trained, config.seed)
+        )
     return plans
 
 

@@ -40,7 +40,7 @@ class LiveState:
         }
         optimizer = jax.tree.unflatten(jax.tree.structure(like), [stored[name] for name in _by_name(like)])
         self._state, self._frozen = devices.replicate(
-            (TrainState(trainable, optimizer), self._frozen_on_host), mesh
+            (TrainState(trainable, optimizer, np.array(plan.seed, np.int32)), self._frozen_on_host), mesh
         )
         self._requests = [devices.shard(np.full(jax.local_device_count(), n, np.int32), mesh) for n in (0, 1)]
         self._earlier_requests = self._latest_requests = np.int32(0)

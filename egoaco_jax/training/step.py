@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 import optax
 from clu import metrics
 from jax import Array, lax
@@ -27,6 +28,7 @@ Averages = dict[str, metrics.Average]
 class TrainState(NamedTuple):
     trainable: Weights
     optimizer: optax.OptState
+    seed: Array | np.ndarray  # of the dropout. It is no constant, so that all seeds share a compiled step
 
 
 class StepReport(NamedTuple):
@@ -43,7 +45,9 @@ def split_weights(weights: Weights, plan: StagePlan) -> tuple[Weights, Weights]:
 
 
 def abstract_state(plan: StagePlan, weights: Weights) -> TrainState:
-    return jax.eval_shape(lambda w: TrainState(w, plan.optimizer.init(w)), split_weights(weights, plan)[0])
+    return jax.eval_shape(
+        lambda w: TrainState(w, plan.optimizer.init(w), jnp.int32(0)), split_weights(weights, plan)[0]
+    )
 
 
 def make_step(
@@ -64,8 +68,8 @@ def make_step(
     trained_tasks = plan.settings.tasks(tasks)
     micro_batches = config.run.micro_batches
 
-    def loss(trainable: Weights, frozen: Weights, batch: Batch) -> tuple[Array, Averages]:
-        keys = jax.vmap(jax.random.fold_in, (None, 0))(jax.random.key(config.seed), batch["positions"])
+    def loss(trainable: Weights, frozen: Weights, batch: Batch, seed: Any) -> tuple[Array, Averages]:
+        keys = jax.vmap(jax.random.fold_in, (None, 0))(jax.random.key(seed), batch["positions"])
         prediction: Any = model.apply(nest(trainable | frozen), batch["inputs"], keys, start)
         values = {}
         for task in trained_tasks:
@@ -76,9 +80,9 @@ def make_step(
         averages = {name: metrics.Average.from_model_output(value) for name, value in values.items()}
         return averages["loss"].total / config.batch_size, averages
 
-    def gradients(trainable: Weights, frozen: Weights, batch: Batch) -> tuple[Weights, Averages]:
+    def gradients(state: TrainState, frozen: Weights, batch: Batch) -> tuple[Weights, Averages]:
         def of(part: Batch) -> tuple[Weights, Averages]:
-            return jax.grad(loss, has_aux=True)(trainable, frozen, part)
+            return jax.grad(loss, has_aux=True)(state.trainable, frozen, part, state.seed)
 
         if micro_batches == 1:
             return of(batch)
@@ -89,14 +93,14 @@ def make_step(
     def step(
         state: TrainState, frozen: Weights, batch: Batch, stop_requests: Array
     ) -> tuple[TrainState, StepReport]:
-        grads, averages = gradients(state.trainable, frozen, batch)
+        grads, averages = gradients(state, frozen, batch)
         grads, averages, stop_requests = lax.psum((grads, averages, stop_requests[0]), devices.AXIS)
         updates, optimizer = plan.optimizer.update(grads, state.optimizer, state.trainable)
         _, count = optax.tree_utils.tree_get_all_with_path(state.optimizer, "count")[-1]
         report = StepReport(
             averages, optax.tree.norm(grads), jnp.asarray(plan.schedule(count)), stop_requests
         )
-        return TrainState(optax.apply_updates(state.trainable, updates), optimizer), report
+        return TrainState(optax.apply_updates(state.trainable, updates), optimizer, state.seed), report
 
     whole, by_clip = PartitionSpec(), PartitionSpec(devices.AXIS)
     per_device = jax.shard_map(
