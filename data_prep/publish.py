@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from egoaco_jax.console import logging_left_alone
 from egoaco_jax.data import records
 from egoaco_jax.data.index import (
     CLIP_INDEX,
@@ -125,6 +126,7 @@ def _with_contents(workspace: Workspace, manifest: Manifest) -> Manifest:
     return manifest
 
 
+@logging_left_alone()
 def _tfds_files(manifest: Manifest) -> dict[str, bytes]:
     import tensorflow_datasets as tfds  # Slow to import, and needed only here.
 

@@ -1,6 +1,9 @@
 """Messages and progress. They go to standard error, which leaves standard output to results."""
 
+import contextlib
+import logging
 import sys
+from collections.abc import Iterator
 from typing import Any
 
 from tqdm import tqdm
@@ -10,6 +13,19 @@ _SECONDS_BETWEEN_LOG_LINES = 15
 
 def say(message: str) -> None:
     tqdm.write(message, file=sys.stderr)
+
+
+@contextlib.contextmanager
+def logging_left_alone() -> Iterator[None]:
+    """Orbax, Grain and TFDS log through absl, which sets up the root logger for good if it has no handler."""
+    if logging.root.handlers or not logging.lastResort:
+        yield
+        return
+    logging.root.addHandler(logging.lastResort)
+    try:
+        yield
+    finally:
+        logging.root.removeHandler(logging.lastResort)
 
 
 class _LogLines:

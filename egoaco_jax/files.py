@@ -19,6 +19,10 @@ def absolute(path: epath.PathLike) -> epath.Path:
     return path if is_remote(path) else path.expanduser().resolve()
 
 
+def cache_folder() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "egoaco-jax")
+
+
 def is_remote(path: epath.PathLike) -> bool:
     return "://" in str(path)
 

@@ -3,15 +3,14 @@
 import ctypes
 import functools
 import logging
-import os
 import platform
 import sys
-from pathlib import Path
 
 import cv2
 import jax
 
 from egoaco_jax.devices import has_accelerator
+from egoaco_jax.files import cache_folder
 
 _CACHE_BYTES = 4 << 30
 _M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8  # from malloc.h
@@ -30,8 +29,7 @@ def tune_process() -> None:
 def _use_compilation_cache() -> None:
     """Keeps compiled programs between commands, unless the user has set a cache up already."""
     if jax.config.values["jax_compilation_cache_dir"] is None:
-        home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-        jax.config.update("jax_compilation_cache_dir", str(home / "egoaco-jax" / "compiled"))
+        jax.config.update("jax_compilation_cache_dir", str(cache_folder() / "compiled"))
         jax.config.update("jax_compilation_cache_max_size", _CACHE_BYTES)  # a limit also makes JAX lock it
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.2)
 

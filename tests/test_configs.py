@@ -160,7 +160,9 @@ def test_plan_counts_stored_features(monkeypatch, tmp_path):
 
 
 def test_class_activation_mapping_with_a_narrow_memory_is_explained(egoaco):
-    with pytest.raises(SystemExit, match=r"--config\.model\.memory_planes=512"):
+    with pytest.raises(SystemExit, match=r"--config\.model\.memory_planes=32"):
+        egoaco("plan", "--config", "tiny", "--config.model.pooling=cam")
+    with pytest.raises(SystemExit, match="pooling is 'cam': choose from cap"):
         egoaco("plan", "--config", "laptop", "--config.model.pooling=cam")
 
 

@@ -15,15 +15,9 @@ pytestmark = pytest.mark.slow
 HEIGHT, WIDTH, FRAMES = 72, 128, 4
 COLOURS = {"tomato": (230, 30, 30), "leaf": (30, 200, 30)}
 ACTIONS = [(verb, noun) for verb in ("turn left", "turn right") for noun in COLOURS]
-# The recipe's own views and head, on a small network that needs no download.
-SMALL = [
-    "model.backbone=resnet_tiny",
-    "model.weights=random",
-    "model.memory_planes=8",
-    "data.size=64",
-    "data.frames=2",
-]
-SMALL += ["stages.0.optimizer=adam", "stages.0.trains=*", "stages.0.learning_rate=3e-3", "stages.0.epochs=40"]
+# The recipe as it is, on a small network that needs no download.
+SMALL = ["model.backbone=resnet_tiny", "model.weights=random", "model.grid_pooling=1", "data.size=96"]
+SMALL += ["data.frames=2", "stages.0.epochs=60", "stages.0.learning_rate=1e-2"]
 
 
 def scene(verb, noun, random):
@@ -80,10 +74,17 @@ def test_single_labels_are_learned_and_go_through_every_command(egoaco, videos, 
     with pytest.raises(SystemExit, match="scores of epic55 or of epic100"):
         egoaco("submit", tmp_path / "mean.npz", "--out", tmp_path / "submission.zip")
 
+    folds = json.loads(
+        egoaco("crossval", "--config", "laptop", *settings, "--workdir", tmp_path / "folds", "--json")
+    )
+    assert folds["clips"] == 64 and folds["action_top1"] >= 90
+    egoaco("features", run, "--out", tmp_path / "vectors")
+    assert len(np.load(tmp_path / "vectors/embeddings.npy")) == 64
+
     egoaco("export", run, "--out", export, "--stablehlo")
     (record,) = json.loads(egoaco("predict", export, video, "--start", 1, "--stop", 2, "--json"))
     assert record["actions"][0]["name"] == "turn left leaf" and "verbs" not in record
-    logits = egoaco_jax.load(export).logits(np.zeros((1, 2, 64, 64, 3), np.uint8))
+    logits = egoaco_jax.load(export).logits(np.zeros((1, 2, 96, 96, 3), np.uint8))
     assert logits.verb is None and logits.action.shape == (1, 4)
     assert len(egoaco("explain", run, video, "--out", tmp_path).splitlines()) == 2
     egoaco("explain", run, "--out", tmp_path)

@@ -19,6 +19,7 @@ import cv2
 import grain
 import numpy as np
 
+from egoaco_jax.console import logging_left_alone
 from egoaco_jax.cores import usable_cores
 from egoaco_jax.data.dataset import Clip
 from egoaco_jax.data.views import View, Views, ViewSettings, evaluation_views, row, training_view, write_views
@@ -114,7 +115,7 @@ def prefetched(load: Callable[[int], Any], indices: range, workers: int = 0) -> 
     if workers:
         options = grain.MultiprocessingOptions(workers, per_worker_buffer_size=1)
         batches = batches.mp_prefetch(options, worker_init_fn=_start_worker)
-    with contextlib.closing(iter(batches)) as iterator:
+    with logging_left_alone(), contextlib.closing(iter(batches)) as iterator:
         yield _naming_dead_workers(iterator)
 
 

@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, cast
 
 import jax
@@ -17,7 +17,7 @@ from egoaco_jax.inference.results import Explanation, Ranking
 from egoaco_jax.inference.segments import Segment
 from egoaco_jax.inference.sources import AnyClip, Time, VideoPath, frame_source, is_several, seconds
 from egoaco_jax.inference.timeline import Timeline
-from egoaco_jax.models import Prediction, Recognizer
+from egoaco_jax.models import Prediction
 from egoaco_jax.models.recognizer import average_views
 from egoaco_jax.store.models import read_model
 from egoaco_jax.video.frames import FrameSource
@@ -35,7 +35,7 @@ class Model:
         self.module = description.build_model().sharing_branches(weights)
         self.variables = nest(jax.device_put(weights))
         # Not `quick`, so that it rounds as its exported program does under a plain `jax.jit`.
-        self._forward = devices.jit(functools.partial(_averaged, self.module), quick=False)
+        self._forward = devices.jit(functools.partial(average_views, self.module), quick=False)
 
     def __repr__(self) -> str:
         return f"Model({self.description})"
@@ -113,11 +113,6 @@ class Model:
             central = dataclasses.replace(settings, streams=("rgb",), test_offsets=settings.test_offsets[:1])
             views = evaluation_views(source, central)
         return views["rgb"][0, settings.snippet // 2 :: settings.snippet]
-
-
-def _averaged(module: Recognizer, variables: Mapping[str, Any], views: Views) -> Prediction:
-    prediction = average_views(module, variables, views)
-    return dataclasses.replace(prediction, embedding=jax.tree.map(lambda x: x.mean(1), prediction.embedding))
 
 
 def load(source: str | os.PathLike[str]) -> Model:

@@ -77,7 +77,7 @@ class Recognizer(nn.Module):
 def average_views(
     model: Recognizer, variables: Mapping[str, Any], views: Inputs, start: int = 0
 ) -> Prediction:
-    """From test views [B, V, ...]: logits averaged over the views, and the first view's attention."""
+    """From test views [B, V, ...]: the mean logits and embedding, and the first view's attention."""
     clips, count = jax.tree.leaves(views)[0].shape[:2]
     flat = jax.tree.map(lambda x: x.reshape(clips * count, *x.shape[2:]), views)
     out = jax.tree.map(
@@ -85,4 +85,5 @@ def average_views(
     )
     attention, entries = jax.tree.map(lambda x: x[:, 0], (out.attention, out.entries))
     averaged = out.with_logits({task: logits.mean(1) for task, logits in out.logits.items()})
-    return dataclasses.replace(averaged, attention=attention, entries=entries)
+    embedding = jax.tree.map(lambda x: x.mean(1), out.embedding)
+    return dataclasses.replace(averaged, attention=attention, entries=entries, embedding=embedding)

@@ -7,13 +7,15 @@ from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 import jax
-import orbax.checkpoint as ocp
 from etils import epath
 
-from egoaco_jax.console import say
+from egoaco_jax.console import logging_left_alone, say
 from egoaco_jax.errors import NewerFormat, UserError
 from egoaco_jax.files import move_aside
 from egoaco_jax.weights import Weights, checksum, flatten, nest
+
+with logging_left_alone():  # It logs as it is imported.
+    import orbax.checkpoint as ocp
 
 FORMAT_VERSION = 2  # added the copy of the run's description
 DESCRIPTION_COPY = "description/run.json"

@@ -6,7 +6,6 @@ name of its own, and never changes. So the folder has no other state, and any pa
 
 import contextlib
 import itertools
-import os
 import shutil
 import threading
 import time
@@ -21,7 +20,7 @@ import numpy as np
 from egoaco_jax.console import say
 from egoaco_jax.data.records import READ_ERRORS, close_shards, create_shard, read_record
 from egoaco_jax.errors import UserError
-from egoaco_jax.files import check_writable, is_remote
+from egoaco_jax.files import cache_folder, check_writable, is_remote
 
 KEY = np.dtype("S16")
 REMEDY = (
@@ -38,8 +37,7 @@ def store_folder(setting: str) -> Path:
     """Where `run.feature_store` puts all stored features."""
     if is_remote(setting):
         raise UserError(f"--config.run.feature_store is {setting}: name a folder on a disk, not a bucket")
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-    return Path(setting or cache / "egoaco-jax" / "features").expanduser().absolute()
+    return Path(setting or cache_folder() / "features").expanduser().absolute()
 
 
 def free_bytes(folder: Path) -> int:

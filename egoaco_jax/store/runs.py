@@ -7,6 +7,7 @@ import shlex
 
 from etils import epath
 
+from egoaco_jax.console import logging_left_alone
 from egoaco_jax.data.dataset import open_dataset
 from egoaco_jax.description import Description
 from egoaco_jax.errors import UserError
@@ -16,6 +17,7 @@ from egoaco_jax.store.descriptions import RUN_FILE, Damaged, check_shapes, check
 from egoaco_jax.weights import Weights
 
 
+@logging_left_alone()
 def read_run(path: epath.PathLike) -> tuple[Description, Weights]:
     """RUN/best is a run folder too."""
     path = absolute(path)

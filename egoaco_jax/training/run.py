@@ -12,7 +12,7 @@ from ml_collections import ConfigDict
 from egoaco_jax import devices
 from egoaco_jax.config import with_overrides
 from egoaco_jax.config_checks import check_batch, check_config
-from egoaco_jax.console import say
+from egoaco_jax.console import logging_left_alone, say
 from egoaco_jax.data.dataset import Dataset, open_dataset
 from egoaco_jax.errors import UserError
 from egoaco_jax.evaluation.evaluate import calibrated_on, held_out_split
@@ -51,6 +51,7 @@ def opened_for_training(config: ConfigDict, folder: epath.Path) -> Dataset:
     return _dataset(config, folder)
 
 
+@logging_left_alone()
 def train_on(dataset: Dataset, config: ConfigDict, folder: epath.Path) -> TrainedRun:
     with contextlib.ExitStack() as exits:
         trainer = Trainer(TrainingData(config, dataset), folder, exits)

@@ -21,6 +21,8 @@ from tests.inference.helpers import describe, random_weights, write_run
 
 BRANCHES = {
     "egoaco": ["object", "context", "action"],
+    "guided": ["object", "context", "action"],
+    "probe": [],
     "lsta_gru": ["action"],
     "tsn": [],
     "hf_tsn": [],

@@ -239,7 +239,10 @@ def test_bfloat16_gradients_are_close_to_float32s():
 @pytest.mark.parametrize(
     "overrides",
     [
-        *([f"model.family={name}"] for name in ("egoaco", "lsta_gru", "tsn", "hf_tsn", "flow", "two_stream")),
+        *(
+            [f"model.family={name}"]
+            for name in ("egoaco", "lsta_gru", "tsn", "hf_tsn", "flow", "two_stream", "guided", "probe")
+        ),
         ["model.family=flow", "model.flow_attention=false", "stages.0.losses=verb"],
         ["model.pooling=cam", "model.memory_planes=32"],
     ],
