@@ -11,6 +11,7 @@ import json
 import shutil
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -50,9 +51,7 @@ def _row(settings: list[str], seeds: int, folder: Path) -> list[str]:
     results, seconds = [], []
     for seed in range(seeds):
         config, workdir = load_config("laptop", [*settings, f"seed={seed}"]), folder / f"seed-{seed}"
-        seconds.append(
-            _seconds(workdir / "seconds.json", lambda c=config, w=workdir: egoaco_jax.crossval(c, w))
-        )
+        seconds.append(_seconds(workdir / "seconds.json", partial(egoaco_jax.crossval, config, workdir)))
         results.append(egoaco_jax.crossval(config, workdir))
     first, figures = results[0], [result.to_json() for result in results]
 
@@ -91,7 +90,7 @@ def main() -> None:
             "laptop", [*common, *next(iter(heads.values())), "model.family=probe", *every_clip]
         )
         storing = _seconds(
-            folder / "seconds.json", lambda c=filler, f=folder: egoaco_jax.train_and_evaluate(c, f / "store")
+            folder / "seconds.json", partial(egoaco_jax.train_and_evaluate, filler, folder / "store")
         )
         for number, (head, settings) in enumerate(heads.items()):
             row = _row([*common, *settings], seeds, folder / f"head-{number}")

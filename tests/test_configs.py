@@ -112,6 +112,7 @@ def test_overrides_take_the_forms_that_people_type():
         ("stages.0.losses=colour", "choose from verb"),
         ("stages.0.trains=conv9", "matches no weight"),
         ("model.dropout=nan", "use 0 to"),
+        ("model.family=guide", "choose from egoaco, flow, guided"),
     ],
 )
 def test_a_bad_setting_is_named(egoaco, override, message):

@@ -7,6 +7,7 @@ import flax.linen as nn
 import jax.numpy as jnp
 from jax import Array
 
+from egoaco_jax.errors import UserError
 from egoaco_jax.models.cap import CAP, Pooled
 from egoaco_jax.models.head import Head, register_family
 from egoaco_jax.models.lsta import LSTA
@@ -22,6 +23,10 @@ _OF_OTHER_STEPS = 0.25  # A short clip repeats frames, and those take their prio
 class GuidedSettings(HeadSettings):
     guidance: float = 3.0  # attention starts in proportion to this power of the priors; 0 for no prior
     lsta_planes: int = 32  # LSTA reads the features through a projection to this many
+
+    def __post_init__(self) -> None:
+        if not (0 <= self.guidance <= 100 and 1 <= self.lsta_planes <= 16384):
+            raise UserError("--config.model.guided takes a guidance of 0 to 100, and 1 to 16384 lsta_planes")
 
 
 @register_family("guided")
