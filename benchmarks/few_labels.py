@@ -32,7 +32,7 @@ BACKBONES: dict[str, tuple[list[str], dict[str, list[str]], int]] = {
     "dinov2_small": ([], HEADS, 3),
     "siglip_base": ([], HEADS, 3),
     "dinov2_base": ([], HEADS, 3),
-    "vjepa2_large": (["data.size=256", "data.frames=4", "data.test_offsets=0.5"], HEADS, 1),
+    "vjepa2_large": (["data.size=256", "data.frames=4"], HEADS, 3),
 }
 
 

@@ -1,4 +1,4 @@
-"""The recipe for your own videos on a GPU: `laptop`, on the backbone that did best.
+"""The recipe for your own videos on a GPU: `laptop`, on a larger backbone.
 
 egoaco --config custom --config.data.dir=DATASET
 """
