@@ -16,7 +16,6 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Protocol
 
 import cv2
-import grain
 import numpy as np
 
 from egoaco_jax.console import logging_left_alone
@@ -25,6 +24,9 @@ from egoaco_jax.data.dataset import Clip
 from egoaco_jax.data.views import View, Views, ViewSettings, evaluation_views, row, training_view, write_views
 from egoaco_jax.errors import UserError
 from egoaco_jax.video.frames import FrameSource
+
+with logging_left_alone():  # It imports Orbax, which logs as it is imported.
+    import grain
 
 _CORES_PER_WORKER = 4
 _SHARED_MEMORY_PER_WORKER = 1 << 30
