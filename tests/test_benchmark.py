@@ -77,6 +77,7 @@ def test_a_part_that_runs_out_of_time_is_ended(tmp_path):
 @pytest.mark.slow
 def test_a_quick_run_checks_and_times_every_contender(tmp_path, capsys, monkeypatch):
     pytest.importorskip("torchvision")
+    torch = pytest.importorskip("torch")
     monkeypatch.setenv("OMP_NUM_THREADS", "1")  # PyTorch's threads spin when other tests take their cores
     only = ["check", "ours", "released", "tuned"]
     main(
@@ -88,6 +89,8 @@ def test_a_quick_run_checks_and_times_every_contender(tmp_path, capsys, monkeypa
     assert not any(parts.FAILURE in figures[part] for part in only)
     for part in ("ours", "released", "tuned"):
         assert figures[part]["inference/from disk"] > 0 and figures[part]["stage 1/from disk"] > 0
-        assert figures[part]["inference/logits"] == pytest.approx(
-            figures["released"]["inference/logits"], abs=1e-3
-        )
+        expected = figures["released"]["inference/logits"]
+        tolerance = 1e-3
+        if part == "tuned" and torch.cpu._is_avx512_bf16_supported():  # There it runs in bfloat16.
+            tolerance += torch.finfo(torch.bfloat16).eps * max(map(abs, expected))
+        assert figures[part]["inference/logits"] == pytest.approx(expected, abs=tolerance)
