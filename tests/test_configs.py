@@ -130,6 +130,7 @@ def test_a_newer_format_is_refused():
         Description.from_json(tiny().to_json() | {"format_version": 99})
 
 
+@pytest.mark.slow
 def test_plan_counts_the_papers_recipe(egoaco):
     out = egoaco("plan", "--config", "epic55/egoaco_r2d34", "--no-memory", "--weights")
     steps = -(-60 * OFFICIAL["epic55"][1]["train"] // 32)
@@ -151,6 +152,7 @@ def test_plan_shows_that_micro_batches_save_memory(egoaco):
     assert 0 < gigabytes("--config.run.micro_batches=8") < gigabytes() / 2
 
 
+@pytest.mark.slow
 def test_plan_counts_stored_features(monkeypatch, tmp_path):
     monkeypatch.setattr(planning, "_ASSUMED", ((10, 20, 50), 5000))
     settings = ["cached_views=12", "data.frames=8", "stages.1.epochs=0", "stages.2.epochs=0.5"]

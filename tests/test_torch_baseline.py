@@ -78,6 +78,7 @@ def small_model():
         (3, {"layer3", "layer4", "layer4_noun", "layer4_context"}),
     ],
 )
+@pytest.mark.slow
 def test_both_forms_train_the_same_layers_with_the_same_gradients(small_model, stage, trained):
     clips = torch.randint(256, (1, 2, 40, 40, 3), dtype=torch.uint8, generator=torch.manual_seed(1))
     released, tuned = copy.deepcopy(small_model), TunedEgoACO(copy.deepcopy(small_model))

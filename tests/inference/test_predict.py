@@ -32,6 +32,7 @@ BRANCHES = {
 
 
 @pytest.mark.parametrize("family", BRANCHES)
+@pytest.mark.slow
 def test_every_family_sees_in_a_video_what_it_sees_in_the_shards(family, dataset, video):
     description = describe(f"model.family={family}", dataset=dataset)
     model = Model(description, random_weights(description))

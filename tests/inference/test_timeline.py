@@ -15,6 +15,7 @@ from tests.inference.helpers import describe, random_weights
 
 
 @pytest.mark.parametrize(("family", "hop"), [("egoaco", 3), ("hf_tsn", 1), ("tsn", 4)])
+@pytest.mark.slow
 def test_shared_work_gives_each_window_the_logits_that_it_has_alone(family, hop, video):
     description = describe(f"model.family={family}")
     model = Model(description, random_weights(description))

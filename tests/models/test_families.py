@@ -181,6 +181,7 @@ def test_hf_tsn_has_the_reports_number_of_blocks(backbone, blocks):
     ("fusion", "source", "own_classifier"),
     [("flow_to_rgb", "flow", "motion_classifier"), ("rgb_to_flow", "action", "classifier")],
 )
+@pytest.mark.slow
 def test_each_fusion_direction_reaches_the_other_stream_and_learns(fusion, source, own_classifier):
     module, weights = head(TwoStream)
     # With the source stream's own scores silenced, only the fusion can carry its features to the output.
@@ -204,6 +205,7 @@ def test_a_clips_dropout_follows_its_own_key():
     assert not np.allclose(both, run(module, weights).verb, atol=1e-3)
 
 
+@pytest.mark.slow
 def test_equal_copies_of_conv5_may_run_once():
     description = tiny()
     weights, inputs = random_like(description.abstract_weights()), random_inputs(description, 2)

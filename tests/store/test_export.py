@@ -32,6 +32,7 @@ def test_an_export_gives_its_runs_logits(model, export):
     np.testing.assert_equal(vars(exported.logits(FRAMES)), vars(model.logits(FRAMES)))
 
 
+@pytest.mark.slow
 def test_the_model_cards_code_runs_the_program_without_this_package(model, export, tmp_path):
     np.save(tmp_path / "frames.npy", FRAMES)
     recipe = (export / "README.md").read_text("utf-8").split("```python")[-1].split("```")[0]

@@ -42,6 +42,7 @@ def convert(egoaco, network, tmp_path):
     return run
 
 
+@pytest.mark.slow
 def test_an_imported_model_gives_pytorchs_logits(egoaco, network, tmp_path):
     state = {f"module.{key}": tensor for key, tensor in network.state_dict().items()}
     torch.save({"epoch": 3, "state_dict": state}, tmp_path / "best.pth")
