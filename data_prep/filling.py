@@ -13,10 +13,11 @@ from tqdm import tqdm
 
 from egoaco_jax import console
 from egoaco_jax.errors import UserError
+from egoaco_jax.files import nearest_existing
 from egoaco_jax.video.container import VideoError
 
 from .plan import Piece, Shard
-from .workspace import Converted, Workspace, nearest_existing
+from .workspace import Converted, Workspace
 
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")

@@ -21,6 +21,7 @@ from egoaco_jax.data import records
 from egoaco_jax.data.index import SHARD_NAME, STREAMS, WORK_FOLDER, latest_manifest, sealed, unsealed
 from egoaco_jax.data.versions import Places, has_size, read_or_empty, spare_path
 from egoaco_jax.errors import UserError
+from egoaco_jax.files import nearest_existing
 
 # Of a finished shard: records by stream and video, bytes by stream, errors, and a hash of each stream.
 Receipt = dict[str, Any]
@@ -149,10 +150,6 @@ def _write_records(paths: dict[str, Path], pieces: Iterable[Converted]) -> Recei
     sizes = {stream: paths[stream].stat().st_size for stream in writers}
     content = [stream_hash.hexdigest() for stream_hash in hashes.values()]
     return {"counts": counts, "bytes": sizes, "errors": errors, "content": content}
-
-
-def nearest_existing(path: Path) -> Path:
-    return next(folder for folder in (path, *path.absolute().parents) if folder.exists())
 
 
 def commit(partial: Path, path: Path) -> None:

@@ -27,6 +27,10 @@ def is_remote(path: epath.PathLike) -> bool:
     return "://" in str(path)
 
 
+def nearest_existing(path: Path) -> Path:
+    return next(folder for folder in (path, *path.absolute().parents) if folder.exists())
+
+
 def check_writable(folder: epath.PathLike) -> None:
     """Tries a write before the work begins, and leaves nothing behind. The folder need not exist yet."""
     folder = absolute(folder)

@@ -20,7 +20,7 @@ import numpy as np
 from egoaco_jax.console import say
 from egoaco_jax.data.records import READ_ERRORS, close_shards, create_shard, read_record
 from egoaco_jax.errors import UserError
-from egoaco_jax.files import cache_folder, check_writable, is_remote
+from egoaco_jax.files import cache_folder, check_writable, is_remote, nearest_existing
 
 KEY = np.dtype("S16")
 REMEDY = (
@@ -41,8 +41,7 @@ def store_folder(setting: str) -> Path:
 
 
 def free_bytes(folder: Path) -> int:
-    nearest = next(path for path in (folder, *folder.parents) if path.exists())
-    return max(0, shutil.disk_usage(nearest).free - _SPARE_BYTES)
+    return max(0, shutil.disk_usage(nearest_existing(folder)).free - _SPARE_BYTES)
 
 
 class _Index(NamedTuple):
