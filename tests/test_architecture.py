@@ -18,11 +18,12 @@ SOURCES = [path for top in ("egoaco_jax", "data_prep", "configs") for path in (R
 # From the bottom. A part may import only the parts before it, and none of those beside it.
 ORDER = [
     *[{name} for name in ("errors", "console", "cores", "text", "files", "vocabulary", "weights", "plugins")],
-    {"devices"},
+    {"devices", "probabilities"},
     {"ops", "video"},
     {"backbones", "data"},
     {"models", "data_prep"},
-    *[{name} for name in ("config", "config_checks", "description", "configs", "store", "evaluation")],
+    *[{name} for name in ("config", "config_checks", "description", "configs", "store", "timelines")],
+    {"evaluation"},
     {"training", "inference"},
     *[{name} for name in ("reports", "process", "commands", "main", "__init__")],
 ]

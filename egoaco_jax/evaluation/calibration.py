@@ -8,8 +8,9 @@ have to leave it out.
 import numpy as np
 
 from egoaco_jax.evaluation.metrics import rightly_named
-from egoaco_jax.evaluation.ranking import is_absent, softmax
+from egoaco_jax.evaluation.ranking import is_absent
 from egoaco_jax.evaluation.scores import Scores
+from egoaco_jax.probabilities import softmax
 
 _LOG_TEMPERATURES = np.linspace(-3, 3, 49)
 _PRIOR_SPREAD = 0.5  # of the log temperature, around 0. A few clips cannot move it far, and many can.

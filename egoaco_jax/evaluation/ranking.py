@@ -1,6 +1,8 @@
-"""From logits to probabilities and best guesses."""
+"""From logits to best guesses."""
 
 import numpy as np
+
+from egoaco_jax.probabilities import log_softmax
 
 # The logit of a class that a fold's model lacks. It is finite, so that scores can still be averaged.
 ABSENT = np.float32(-1e30)
@@ -9,15 +11,6 @@ ABSENT = np.float32(-1e30)
 def is_absent(logits: np.ndarray) -> np.ndarray:
     """Also after an ensemble has given it a small share."""
     return logits < ABSENT * 1e-15
-
-
-def log_softmax(logits: np.ndarray, temperature: float | np.ndarray = 1.0) -> np.ndarray:
-    shifted = (logits.astype(np.float64) - logits.max(axis=-1, keepdims=True)) / temperature
-    return shifted - np.log(np.exp(shifted).sum(axis=-1, keepdims=True))
-
-
-def softmax(logits: np.ndarray, temperature: float | np.ndarray = 1.0) -> np.ndarray:
-    return np.exp(log_softmax(logits, temperature))
 
 
 def best_classes(logits: np.ndarray, count: int) -> np.ndarray:

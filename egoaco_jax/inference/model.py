@@ -2,6 +2,8 @@
 
 import dataclasses
 import functools
+import hashlib
+import json
 import os
 from collections.abc import Iterator, Sequence
 from typing import Any, cast
@@ -14,15 +16,15 @@ from egoaco_jax.data.views import Views, evaluation_views
 from egoaco_jax.description import Description
 from egoaco_jax.errors import UserError
 from egoaco_jax.inference.results import Explanation, Ranking
-from egoaco_jax.inference.segments import Segment
 from egoaco_jax.inference.sources import AnyClip, Time, VideoPath, frame_source, is_several, seconds
-from egoaco_jax.inference.timeline import Timeline
 from egoaco_jax.models import Prediction
 from egoaco_jax.models.recognizer import average_views
 from egoaco_jax.store.models import read_model
+from egoaco_jax.timelines.finder import TimelineFinder
+from egoaco_jax.timelines.segments import OnAttention, Segment
 from egoaco_jax.video.frames import FrameSource
 from egoaco_jax.video.stored import StoredVideo
-from egoaco_jax.weights import Weights, nest
+from egoaco_jax.weights import Weights, checksum, flatten, nest
 
 _BRANCH_ORDER = ("object", "context", "action", "flow")  # as in Fig. 4
 
@@ -93,6 +95,7 @@ class Model:
         window: float | None = None,
         stride: float | None = None,
         threshold: float = 0.0,
+        on_attention: OnAttention | None = None,
     ) -> Iterator[Segment]:
         """The actions of an untrimmed video, in order, as they are found.
 
@@ -100,11 +103,19 @@ class Model:
         a quarter of it. A window whose best action is less likely than `threshold` is left unnamed.
         """
         clip = StoredVideo(video, self.description.frames, seconds(start), seconds(stop))
-        return self._timeline.segments(clip, window, stride, threshold)
+        return self._finder.segments(clip, clip.path.name, window, stride, threshold, on_attention)
 
     @functools.cached_property
-    def _timeline(self) -> Timeline:
-        return Timeline(self.description, self.module, self.variables)
+    def fingerprint(self) -> str:
+        """Changes with anything that would change the model's answers."""
+        stored = self.description.to_json()
+        meaning = self.description.identity, stored["frames"], stored["calibration"], stored["clip_seconds"]
+        text = json.dumps([*meaning, checksum(flatten(self.variables))])
+        return hashlib.sha256(text.encode()).hexdigest()[:16]
+
+    @functools.cached_property
+    def _finder(self) -> TimelineFinder:
+        return TimelineFinder(self.description, flatten(self.variables))
 
     def _shown_frames(self, source: FrameSource, views: Views) -> np.ndarray:
         """One RGB frame for each step: the middle of its snippet, or what a flow model never saw."""

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from egoaco_jax.errors import UserError
-from egoaco_jax.evaluation.ranking import softmax
+from egoaco_jax.probabilities import softmax
 from egoaco_jax.vocabulary import PAIR_TASKS, Vocabulary
 
 

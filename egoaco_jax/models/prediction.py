@@ -38,6 +38,11 @@ class Prediction:
         every = {"verb": self.verb, "noun": self.noun, "action": self.action}
         return {task: logits for task, logits in every.items() if logits is not None}
 
+    @property
+    def main_attention(self) -> Array | None:
+        """The one map [B, T, H, W] to show where there is room for no more."""
+        return self.attention.get("object", next(iter(self.attention.values()), None))
+
     def with_logits(self, logits: Mapping[str, Any]) -> Prediction:
         return dataclasses.replace(self, **logits)
 

@@ -11,10 +11,10 @@ import jinja2
 import numpy as np
 import simplejpeg
 
-from egoaco_jax.evaluation.ranking import softmax
 from egoaco_jax.evaluation.scores import Scores
 from egoaco_jax.evaluation.summary import Evaluation
 from egoaco_jax.inference.results import Explanation, Ranking
+from egoaco_jax.probabilities import softmax
 from egoaco_jax.reports.drawing import draw_picture
 from egoaco_jax.vocabulary import UNKNOWN, Label, Vocabulary, names_in
 

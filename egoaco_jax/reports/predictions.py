@@ -38,7 +38,7 @@ def _timelines_as_text(rows: Predictions, file: TextIO) -> None:
 
 
 def _record(row: Row) -> dict[str, str | float]:
-    fields = {"video": row.name, **vars(row.result)}
+    fields = {"video": row.name, **vars(row.result), "alternatives": None}
     return {key: round(x, 4) if isinstance(x, float) else x for key, x in fields.items() if x is not None}
 
 

@@ -81,6 +81,19 @@ class FrameSource(Protocol):
         ...
 
 
+class TimedFrames(FrameSource, Protocol):
+    """A clip that knows where it lies in its video."""
+
+    stop: float
+
+    @property
+    def fps(self) -> float: ...
+
+    def time(self, index: int) -> float:
+        """When a frame is shown, in seconds from the container's start."""
+        ...
+
+
 def checked_indices(indices: Indices | None, num_frames: int) -> np.ndarray:
     """Refuses an index outside the clip, where the frame would belong to another."""
     checked = np.arange(num_frames) if indices is None else np.asarray(indices, np.int64)

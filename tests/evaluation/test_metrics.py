@@ -7,8 +7,9 @@ import numpy as np
 import pytest
 
 from egoaco_jax.evaluation.metrics import compute_metrics
-from egoaco_jax.evaluation.ranking import best_pairs, softmax
+from egoaco_jax.evaluation.ranking import best_pairs
 from egoaco_jax.evaluation.summary import Evaluation
+from egoaco_jax.probabilities import softmax
 from egoaco_jax.vocabulary import PAIR_TASKS
 from tests.evaluation.helpers import KITCHEN, numbered_vocabulary, random_scores
 

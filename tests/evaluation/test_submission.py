@@ -4,7 +4,7 @@ import zipfile
 import numpy as np
 import pytest
 
-from egoaco_jax.evaluation.ranking import softmax
+from egoaco_jax.probabilities import softmax
 from tests.evaluation.helpers import numbered_vocabulary, random_scores
 
 PAIRS = [(i % 90, 2 * i) for i in range(120)]

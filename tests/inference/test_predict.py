@@ -10,9 +10,9 @@ from PIL import Image
 import egoaco_jax
 from egoaco_jax import UserError, devices
 from egoaco_jax.data.views import evaluation_views
-from egoaco_jax.evaluation.ranking import softmax
 from egoaco_jax.evaluation.scores import Scores
 from egoaco_jax.inference.model import Model
+from egoaco_jax.probabilities import softmax
 from egoaco_jax.video.clip import VideoClip
 from egoaco_jax.video.in_memory import FrameArray
 from egoaco_jax.vocabulary import PAIR_TASKS

@@ -8,14 +8,13 @@ from html.parser import HTMLParser
 
 import av
 import numpy as np
-import pytest
 
 from egoaco_jax.inference.results import Explanation, Ranking
-from egoaco_jax.inference.segments import Segment, merge_neighbours
 from egoaco_jax.inference.videos import Predictions
 from egoaco_jax.reports import drawing
 from egoaco_jax.reports import page as report
 from egoaco_jax.reports.predictions import TIMELINE_WRITERS
+from egoaco_jax.timelines.segments import Segment
 from egoaco_jax.vocabulary import PAIR_TASKS, Vocabulary
 from tests.evaluation.helpers import KITCHEN, numbered_vocabulary, random_scores
 
@@ -107,12 +106,6 @@ def test_a_large_confusion_matrix_is_cut_down_without_losing_a_clip():
 
 def segment(start, stop, verb, confidence=0.5, noun="pan"):
     return Segment(start, stop, verb, noun, f"{verb} {noun}", confidence)
-
-
-def test_neighbours_merge_unless_a_gap_or_another_action_parts_them():
-    pieces = [segment(0, 3, "a", 0.2), segment(3, 4, "a", 0.6), segment(5, 6, "a"), segment(6, 7, "b")]
-    assert list(merge_neighbours(pieces)) == [segment(0, 4, "a", pytest.approx(0.3)), *pieces[2:]]
-    assert list(merge_neighbours([])) == []
 
 
 def written(format_name):

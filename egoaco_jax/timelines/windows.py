@@ -23,11 +23,11 @@ from egoaco_jax.console import progress
 from egoaco_jax.data.views import Views, sample_indices, write_views
 from egoaco_jax.description import Description
 from egoaco_jax.errors import UserError
-from egoaco_jax.evaluation.ranking import softmax
-from egoaco_jax.inference.segments import Segment, merge_neighbours
 from egoaco_jax.models import Prediction, Recognizer
 from egoaco_jax.models.recognizer import Inputs
-from egoaco_jax.video.clip import VideoClip
+from egoaco_jax.probabilities import softmax
+from egoaco_jax.timelines.segments import Joiner, Moment, OnAttention, Segment, verb_and_noun
+from egoaco_jax.video.frames import TimedFrames
 from egoaco_jax.vocabulary import Vocabulary
 
 _MOST_WINDOWS_AT_ONCE = 5
@@ -57,7 +57,7 @@ class Windows(NamedTuple):
         return (index * self.hop + (self.steps - self.hop) / 2) / self.points
 
 
-class Timeline:
+class SlidingWindow:
     def __init__(self, description: Description, module: Recognizer, variables: Mapping[str, Any]) -> None:
         self._description, self._views, self._variables = description, description.views, variables
         # Where frames meet inside the backbone, windows share only the decoding.
@@ -75,35 +75,47 @@ class Timeline:
         self._classify = devices.jit(classify)
 
     def segments(
-        self, clip: VideoClip, window: float | None, stride: float | None, threshold: float
+        self,
+        clip: TimedFrames,
+        name: str,
+        window: float | None,
+        stride: float | None,
+        threshold: float,
+        on_attention: OnAttention | None = None,
     ) -> Iterator[Segment]:
         window = max(self._description.clip_seconds, 1 / clip.fps) if window is None else window
         stride = window / 4 if stride is None else stride
         if not 1 / clip.fps <= window < math.inf:
-            raise UserError(
-                f"--window {window:g} must be at least a frame of {clip.path}, {1 / clip.fps:.3g} s"
-            )
+            raise UserError(f"--window {window:g} must be at least a frame of {name}, {1 / clip.fps:.3g} s")
         if not 0 < stride <= window:
             raise UserError(f"--stride {stride:g} must be above 0 and at most the window, {window:g} s")
-        if not 0 <= threshold <= 1:
-            raise UserError(f"--threshold {threshold:g} must be a probability, from 0 to 1")
         windows = Windows.over(clip.num_frames / clip.fps, self._views.frames, window, stride)
-        return merge_neighbours(each for each in self._named(clip, windows) if each.confidence >= threshold)
+        return self._joined(clip, name, windows, threshold, on_attention)
 
-    def _named(self, clip: VideoClip, windows: Windows) -> Iterator[Segment]:
+    def _joined(
+        self,
+        clip: TimedFrames,
+        name: str,
+        windows: Windows,
+        threshold: float,
+        on_attention: OnAttention | None,
+    ) -> Iterator[Segment]:
         vocabulary, begin = self._description.vocabulary, clip.time(0)
         length = min(clip.stop, clip.time(clip.num_frames)) - begin
-        temperature = self._description.temperatures.get("action", 1.0)
-        with progress(clip.path.name, windows.total, "windows") as bar:
+        temperature, joiner = self._description.temperatures.get("action", 1.0), Joiner(vocabulary)
+        with progress(name, windows.total, "windows") as bar:
             for index, prediction in enumerate(self.predictions(clip, windows)):
                 probabilities = softmax(np.asarray(prediction.action)[0], temperature)
                 action = int(probabilities.argmax())
                 start, stop = (begin + length * windows.border(i) for i in (index, index + 1))
-                names = *_verb_and_noun(vocabulary, action, prediction), vocabulary.actions[action]
-                yield Segment(start, stop, *names, float(probabilities[action]))
+                if on_attention and (maps := prediction.main_attention) is not None:
+                    on_attention((start + stop) / 2, np.asarray(maps[0, windows.steps // 2], np.float32))
+                moment = Moment(start, stop, action, _names(vocabulary, action, prediction), probabilities)
+                yield from joiner.add(moment if probabilities[action] >= threshold else None)
                 bar.update()
+        yield from joiner.add(None)
 
-    def predictions(self, clip: VideoClip, windows: Windows) -> Iterator[Prediction]:
+    def predictions(self, clip: TimedFrames, windows: Windows) -> Iterator[Prediction]:
         """Each window's prediction from its central view, as a batch of one."""
         encoded = (self._encode(self._variables, chunk) for chunk in self._chunks(clip, windows))
         chunk = following = next(encoded)
@@ -117,7 +129,7 @@ class Timeline:
                 batch = jax.device_get(self._classify(self._variables, chunk, following, padded))
                 yield from (jax.tree.map(operator.itemgetter([i]), batch) for i in range(len(some)))
 
-    def _chunks(self, clip: VideoClip, windows: Windows) -> Iterator[Views]:
+    def _chunks(self, clip: TimedFrames, windows: Windows) -> Iterator[Views]:
         """The grid's steps as cropped views [1, T, ...], decoded one chunk ahead of the model."""
         grid = sample_indices(clip.num_frames, windows.points, 0.5)
 
@@ -135,12 +147,7 @@ class Timeline:
             yield ahead.result()
 
 
-def _verb_and_noun(
-    vocabulary: Vocabulary, action: int, prediction: Prediction
-) -> tuple[str | None, str | None]:
-    if vocabulary.labels:
-        return None, None
-    verb, noun = vocabulary.pairs[action]
-    if not vocabulary.names_actions:
-        verb, noun = int(np.argmax(prediction.verb)), int(np.argmax(prediction.noun))
-    return vocabulary.verbs[verb], vocabulary.nouns[noun]
+def _names(vocabulary: Vocabulary, action: int, prediction: Prediction) -> tuple[str | None, str | None]:
+    if vocabulary.names_actions:
+        return verb_and_noun(vocabulary, action)
+    return vocabulary.verbs[np.argmax(prediction.verb)], vocabulary.nouns[np.argmax(prediction.noun)]

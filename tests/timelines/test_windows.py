@@ -7,9 +7,11 @@ import pytest
 from egoaco_jax import UserError, open_dataset
 from egoaco_jax.data.views import evaluation_views
 from egoaco_jax.inference.model import Model
-from egoaco_jax.inference.timeline import Timeline, Windows
 from egoaco_jax.models import Prediction
+from egoaco_jax.timelines.segments import Joiner, Moment
+from egoaco_jax.timelines.windows import SlidingWindow, Windows
 from egoaco_jax.video.clip import VideoClip
+from egoaco_jax.vocabulary import Vocabulary
 from tests.clocks import prepare
 from tests.inference.helpers import describe, random_weights
 
@@ -22,7 +24,7 @@ def test_shared_work_gives_each_window_the_logits_that_it_has_alone(family, hop,
     windows = Windows(total=4, steps=4, hop=hop)
     step = 0.2  # seconds
     clip = VideoClip(video, description.frames, 1, 1 + step * windows.points)
-    shared = list(Timeline(description, model.module, model.variables).predictions(clip, windows))
+    shared = list(SlidingWindow(description, model.module, model.variables).predictions(clip, windows))
     assert len(shared) == 4
     for index, prediction in enumerate(shared):
         start = 1 + step * hop * index
@@ -54,7 +56,9 @@ def test_windows_name_every_moment_once(seconds, stride):
 def scripted(monkeypatch):
     """Nine windows of 2 s over the 6 s video: sure of action 2, then unsure of 0, then sure of 3."""
     logits = np.eye(4)[[2, 2, 2, 0, 0, 3, 3, 3, 3]] * np.array([9, 9, 9, 0.1, 0.1, 9, 9, 9, 9])[:, None]
-    monkeypatch.setattr(Timeline, "predictions", lambda *_: (Prediction(x, x, x) for x in logits[:, None]))
+    monkeypatch.setattr(
+        SlidingWindow, "predictions", lambda *_: (Prediction(x, x, x) for x in logits[:, None])
+    )
 
 
 def test_neighbours_merge_and_the_threshold_leaves_gaps(model, video, scripted):
@@ -84,3 +88,14 @@ def test_times_count_from_the_videos_start_not_the_ranges(model, video):
 def test_impossible_settings_are_named(model, video, option):
     with pytest.raises(UserError, match=f"--{next(iter(option))}"):
         model.timeline(video, **option)
+
+
+def test_neighbours_merge_unless_a_gap_or_another_action_parts_them():
+    pieces = [(0, 3, 0, 0.2), (3, 4, 0, 0.6), (5, 6, 0, 0.5), (6, 7, 1, 0.5)]
+    moments = [Moment(*times, action, (None, None), np.array([p, 1 - p])) for *times, action, p in pieces]
+    joiner = Joiner(Vocabulary(labels=("a", "b")))
+    found = [segment for moment in (*moments, None) for segment in joiner.add(moment)]
+    assert [(each.start, each.stop, each.action) for each in found] == [(0, 4, "a"), (5, 6, "a"), (6, 7, "b")]
+    assert [each.confidence for each in found] == pytest.approx([0.3, 0.5, 0.5])
+    assert found[0].alternatives == ((None, None, "b", pytest.approx(0.7)),)
+    assert joiner.add(None) == []

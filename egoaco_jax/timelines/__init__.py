@@ -1,0 +1,1 @@
+"""Finds the actions of an untrimmed video: with a temporal head, or else with a sliding window."""

@@ -1,0 +1,1 @@
+from tests.inference.conftest import dataset, model, run, video  # noqa: F401
