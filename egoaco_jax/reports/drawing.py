@@ -47,21 +47,30 @@ def _caption(explanation: Explanation, row: str, step: int) -> str:
     return f"entry {explanation.entries[row][step]}" if row in explanation.entries else ""
 
 
-class _Canvas:
+def _drawable(text: str) -> str:
+    """OpenCV crashes on the surrogates in the name of a file that is not in UTF-8."""
+    return text.encode(errors="replace").decode()
+
+
+class Canvas:
     """A white page that starts with lines of text. `top` is the first free row of pixels."""
 
     def __init__(self, heading: list[str], width: int, height: int, font: str) -> None:
         self._font = cv2.FontFace(font)
         self.top = len(heading) * _LINE + 2 * _GAP
-        widths = [cv2.getTextSize((0, 0), line, (0, 0), self._font, 16)[2] + 4 * _GAP for line in heading]
+        widths = [self.measure(line, 16) + 4 * _GAP for line in heading]
         size = np.array([self.top + height, max([width, *widths])])
         self.pixels = np.full((*(size + size % 2), 3), _PAPER, np.uint8)  # H.264 needs even sides.
         for i, line in enumerate(heading):
             self.write(line, _GAP, _GAP + i * _LINE)
 
-    def write(self, text: str, x: int, y: int, faint: bool = False) -> None:
-        colour, size = (_FAINT_INK, 13) if faint else (_INK, 16)
-        cv2.putText(self.pixels, text, (x, y + size), colour, self._font, size)
+    def measure(self, text: str, size: int) -> int:
+        return cv2.getTextSize((0, 0), _drawable(text), (0, 0), self._font, size)[2]
+
+    def write(self, text: str, x: int, y: int, size: int = 0, faint: bool = False) -> None:
+        size = size or (13 if faint else 16)
+        colour = _FAINT_INK if faint else _INK
+        cv2.putText(self.pixels, _drawable(text), (x, y + size), colour, self._font, size)
 
     def paste(self, tile: np.ndarray, caption: str, x: int, y: int) -> None:
         self.pixels[y : y + tile.shape[0], x : x + tile.shape[1]] = tile
@@ -79,7 +88,7 @@ def draw_picture(
     tiles = _tiles(explanation, tile)
     steps = shown_steps(explanation, max(1, round(columns / max(1, explanation.aspect))))
     across, down = tiles["frames"].shape[2] + _GAP, tile + _LINE
-    canvas = _Canvas(heading, _LABEL_WIDTH + len(steps) * across, len(tiles) * down, font)
+    canvas = Canvas(heading, _LABEL_WIDTH + len(steps) * across, len(tiles) * down, font)
     for i, (row, images) in enumerate(tiles.items()):
         y = canvas.top + i * down
         canvas.write(row, _GAP, y + (tile - _LINE) // 2)
@@ -102,7 +111,7 @@ def _video_frames(explanation: Explanation, heading: list[str], font: str, tile:
     tiles = _tiles(explanation, tile)
     across = tiles["frames"].shape[2] + _GAP
     for step in range(len(explanation.frames)):
-        canvas = _Canvas(heading, _GAP + len(tiles) * across, tile + 2 * _LINE, font)
+        canvas = Canvas(heading, _GAP + len(tiles) * across, tile + 2 * _LINE, font)
         for i, (row, images) in enumerate(tiles.items()):
             canvas.write(row, _GAP + i * across, canvas.top)
             canvas.paste(
