@@ -3,10 +3,12 @@
 from typing import Any
 
 from egoaco_jax.data.index import FORMAT_1_COLUMNS, FORMAT_VERSION, STREAMS, ClipEntry, Manifest, shards_of
+from egoaco_jax.data.watched import WATCHED, Placed, Watched
 from egoaco_jax.vocabulary import names_in
 
 from .plan import DIGEST_VERSION, StoredVideo, digest
 from .segments import Annotations, Segment
+from .watching import Watching
 from .workspace import Receipt, content_of
 
 
@@ -16,41 +18,58 @@ def build_clip_index(
     videos: dict[str, StoredVideo],
     footage: dict[str, str],
     receipts: dict[str, Receipt],
+    watching: Watching | None,
+    placed: list[Segment],
 ) -> dict[str, Any]:
     first_records = {stream: _first_records(receipts, stream) for stream in STREAMS}
-    clips: list[ClipEntry] = []
-    splits: dict[str, list[int]] = {}
-    for segment in segments:
+
+    def entry(segment: Segment, span: range) -> ClipEntry:
         video = videos[segment.video]
-        span = video.footage.span(segment)
         fields = video.fields_of(span) if video.has_flow else range(0)
         names = names_in(segment.label) if segment.label else {}
-        for split in segment.splits:
-            splits.setdefault(split, []).append(len(clips))
-        clips.append(
-            ClipEntry(
-                segment.id,
-                segment.video,
-                segment.participant,
-                *video.footage.times(segment),
-                names.get("verb"),
-                names.get("noun"),
-                *video.footage.size_of(span),
-                first_tick=span.start,
-                num_frames=len(span),
-                rgb_record=first_records["rgb"][video.name] + video.ticks.rank(span.start),
-                flow_stride=video.footage.settings.flow_stride,
-                first_field=fields.start,
-                num_fields=len(fields),
-                flow_record=first_records["flow"].get(video.name, 0) + 2 * video.fields.rank(fields.start),
-                action=None if "verb" in names else names.get("action"),
-                footage=footage[video.name],
-            )
+        return ClipEntry(
+            segment.id,
+            segment.video,
+            segment.participant,
+            *video.footage.times(segment),
+            names.get("verb"),
+            names.get("noun"),
+            *video.footage.size_of(span),
+            first_tick=span.start,
+            num_frames=len(span),
+            rgb_record=first_records["rgb"][video.name] + video.ticks.rank(span.start),
+            flow_stride=video.footage.settings.flow_stride,
+            first_field=fields.start,
+            num_fields=len(fields),
+            flow_record=first_records["flow"].get(video.name, 0) + 2 * video.fields.rank(fields.start),
+            action=None if "verb" in names else names.get("action"),
+            footage=footage[video.name],
+            fps=video.footage.timing.fps,
         )
+
+    def ticks_of(segment: Segment) -> range:
+        return videos[segment.video].footage.span(segment)
+
+    clips = [entry(segment, ticks_of(segment)) for segment in segments]
+    splits: dict[str, list[int]] = {}
+    for row, segment in enumerate(segments):
+        for split in segment.splits:
+            splits.setdefault(split, []).append(row)
     rows = {clip.id: row for row, clip in enumerate(clips)}
     for split in order.keys() & splits.keys():
         splits[split] = [rows[name] for name in order[split] if name in rows]
-    return {"columns": ClipEntry._fields, "clips": clips, "splits": splits}
+    index = {"columns": ClipEntry._fields, "clips": clips, "splits": splits}
+    if not watching:
+        return index
+    participants = {segment.video: segment.participant for segment in segments}
+    spans = [
+        entry(Segment("", video, None, None, None, (), "", participants.get(video)), part).part(part)
+        for video in watching.videos
+        for run in watching.runs(video)
+        for part in videos[video].footage.cut_at_turns(run)
+    ]
+    own = {Placed(footage[row.video], ticks_of(row).start, ticks_of(row).stop, row.splits) for row in placed}
+    return index | {WATCHED: Watched(spans, sorted(own), watching.account).to_json()}
 
 
 def _first_records(receipts: dict[str, Receipt], stream: str) -> dict[str, int]:
@@ -120,10 +139,15 @@ def _fingerprint(
 ) -> str:
     """Runs resume by it, so the same data has the same one in every format. Later columns count if used."""
     columns = FORMAT_1_COLUMNS + any(clip.action for clip in clip_index["clips"])
-    index = clip_index | {
+    index = {
         "columns": clip_index["columns"][:columns],
         "clips": [clip[:columns] for clip in clip_index["clips"]],
+        "splits": clip_index["splits"],
     }
+    if WATCHED in clip_index:
+        watched = Watched.from_json(clip_index[WATCHED])
+        if watched.account.stated or watched.account.assumed:
+            index[WATCHED] = [[span[:columns] for span in watched.spans], watched.placed]
     contents = [receipt["content"] for receipt in receipts.values()]
     return digest(description | {"format_version": DIGEST_VERSION}, index, sorted(skipped), contents)
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import collections
 import dataclasses
 from pathlib import Path
 from typing import Any
@@ -14,6 +13,7 @@ from egoaco_jax.errors import UserError
 from egoaco_jax.video.container import VideoError
 
 from .assemble import build_clip_index, build_manifest, describe
+from .background import clips_and_background, placed_rows
 from .filling import announce, counted, fill, in_order
 from .footage import Footage
 from .history import History
@@ -24,6 +24,7 @@ from .publish import is_published, publish, settle
 from .reclaim import report_kept
 from .segments import Annotations, Media, Segment, listing, refuse_rows
 from .splits import is_drawn, with_splits
+from .watching import Watching, find_watched
 from .workspace import Receipt, Workspace
 
 
@@ -36,11 +37,13 @@ class Options:
     skip_damaged: bool = False
     dry_run: bool = False
     overwrite: bool = False
+    background: bool | None = None  # None stores it for users' annotations, and not for official ones.
 
 
 def convert(annotations: Annotations, out: Path, options: Options) -> bool:
     """Returns whether `out` now holds the finished dataset."""
     workspace = Workspace(out)
+    annotations, stated = clips_and_background(annotations, options.background)
     description = describe(annotations, options.has_flow)
     recipe = digest(
         description,
@@ -48,13 +51,17 @@ def convert(annotations: Annotations, out: Path, options: Options) -> bool:
         {name: signature(media) for name, media in annotations.media.items()},
         annotations.order,
         options.shard_frames,
+        stated and [row._replace(where="") for row in stated],
     )
     if _is_up_to_date(workspace, recipe, options):
         console.say(f"{out} is up to date.")
         report_kept(out)
         return True
-    videos, damaged = _check(annotations, options)
-    successor = _Successor(annotations, videos, damaged, History(out), options)
+    footages, damaged = _check(annotations, stated or [], options)
+    if watching := find_watched(annotations, stated, footages):
+        watching.announce()
+    videos = _stored_videos(annotations.segments, watching, footages, options)
+    successor = _Successor(annotations, stated, videos, damaged, History(out), options)
     shards = plan_shards(videos.values(), options.shard_frames)
     part, parts = options.part
     own_shards = shards[len(shards) * (part - 1) // parts : len(shards) * part // parts]
@@ -80,7 +87,7 @@ def convert(annotations: Annotations, out: Path, options: Options) -> bool:
             damaged = receipt["errors"] | damaged
         if not options.skip_damaged:
             _refuse_damaged(damaged)
-        successor = _Successor(annotations, videos, damaged, History(out), options)
+        successor = _Successor(annotations, stated, videos, damaged, History(out), options)
         if any(shard.key not in receipts for shard in own_shards):
             raise UserError(f"another `prepare` changed {out} meanwhile: run this command again")
         if waiting := len(shards) - len(receipts):
@@ -88,8 +95,16 @@ def convert(annotations: Annotations, out: Path, options: Options) -> bool:
             return False
         if damaged:
             console.say(f"Going on without these videos:{listing(sorted(damaged.values()), limit=None)}")
-        segments, history = successor.split()
-        clip_index = build_clip_index(segments, annotations.order, videos, successor.footage, receipts)
+        segments, placed, history = successor.split()
+        clip_index = build_clip_index(
+            segments,
+            annotations.order,
+            videos,
+            successor.footage,
+            receipts,
+            watching and watching.without(damaged),
+            placed,
+        )
         manifest = build_manifest(description, clip_index, receipts, damaged, known_manifests(out))
         publish(workspace, {**manifest, **history, "recipe": recipe}, clip_index)
     report_kept(out)
@@ -102,12 +117,15 @@ class _Successor:
     def __init__(
         self,
         annotations: Annotations,
+        stated: list[Segment] | None,
         videos: dict[str, StoredVideo],
         damaged: dict[str, str],
         history: History,
         options: Options,
     ) -> None:
         self._segments = [segment for segment in annotations.segments if segment.video not in damaged]
+        self._stated = [row for row in stated or () if row.video not in damaged]
+        self._videos = videos
         if not self._segments:
             _refuse_damaged(damaged)
         self._times = [videos[segment.video].footage.times(segment) for segment in self._segments]
@@ -122,14 +140,24 @@ class _Successor:
                 self._segments, self._times, self.footage, () if options.skip_damaged else damaged
             )
 
-    def split(self) -> tuple[list[Segment], dict[str, Any]]:
-        """The segments with their splits, and what the dataset is to remember of those."""
+    def split(self) -> tuple[list[Segment], list[Segment], dict[str, Any]]:
+        """The segments and lone background rows with their splits, and what the dataset is to remember."""
         if self._is_official:
-            return self._segments, {}
+            return self._segments, [], {}
         memory = self._history.recall(self._segments, self.footage)
         segments = with_splits(self._segments, self.footage, memory)
         report_leaks(segments, self._times, self.footage)
-        return segments, self._history.extended(segments, self.footage, memory, is_drawn(self._segments))
+        placed = placed_rows(
+            self._stated, segments, self.footage, lambda row: self._videos[row.video].footage.span(row)
+        )
+        memory = memory._replace(
+            trained={*memory.trained, *(row.video for row in placed if "train" in row.splits)}
+        )
+        return (
+            segments,
+            placed,
+            self._history.extended(segments, self.footage, memory, is_drawn(self._segments)),
+        )
 
 
 def _is_up_to_date(workspace: Workspace, recipe: str, options: Options) -> bool:
@@ -159,31 +187,40 @@ def _refuse_damaged(damaged: dict[str, str]) -> None:
         )
 
 
-def _check(annotations: Annotations, options: Options) -> tuple[dict[str, StoredVideo], dict[str, str]]:
+def _check(
+    annotations: Annotations, stated: list[Segment], options: Options
+) -> tuple[dict[str, Footage], dict[str, str]]:
     """Inspects every video. Returns the usable ones and what is wrong with the others, by name."""
     with console.progress("Checking", len(annotations.media), "videos") as bar:
         found = counted(in_order(_inspect, annotations.media.values(), options.workers), bar)
         inspected = dict(zip(annotations.media, found, strict=True))
     damaged = {name: fault for name, fault in inspected.items() if isinstance(fault, str)}
     footages = {name: footage for name, footage in inspected.items() if isinstance(footage, Footage)}
-    spans: dict[str, list[range]] = collections.defaultdict(list)
-    check_times([s for s in annotations.segments if s.video in footages], footages)
+    rows = annotations.segments + stated
+    check_times([row for row in rows if row.video in footages], footages)
     bad_rows = []
-    for segment in annotations.segments:
+    for segment in rows:
         if segment.video in damaged:
             continue
-        footage = footages[segment.video]
         try:
-            spans[segment.video].append(footage.span(segment))
+            footages[segment.video].span(segment)
         except ValueError as error:
             bad_rows.append(f"{segment.where}: {error}")
         except VideoError as error:
             damaged[segment.video] = str(error)
             del footages[segment.video]
     refuse_rows(bad_rows)
-    return {
-        name: StoredVideo(name, f, spans[name], options.has_flow) for name, f in footages.items()
-    }, damaged
+    return footages, damaged
+
+
+def _stored_videos(
+    segments: list[Segment], watching: Watching | None, footages: dict[str, Footage], options: Options
+) -> dict[str, StoredVideo]:
+    spans = {name: watching.runs(name) if watching else [] for name in footages}
+    for segment in segments:
+        if segment.video in footages:
+            spans[segment.video].append(footages[segment.video].span(segment))
+    return {name: StoredVideo(name, f, spans[name], options.has_flow) for name, f in footages.items()}
 
 
 def _inspect(media: Media) -> Footage | str:

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import bisect
 import collections
 import contextlib
 import hashlib
+import itertools
 import os
 from collections.abc import Iterator, Sequence
 
@@ -52,10 +54,27 @@ class Footage:
         self.identity = identity(self._info) if self._info else _digest(media.path.stem)
         # Joins a shard's key, so that frames stored without regard to a jump or a turn are not reused.
         self.reading = "irregular" if self._info and self._info.is_irregular else ""
+        self.is_cut_off = bool(self._info and self._info.promised_end)
 
     def size_of(self, span: range) -> tuple[int, int]:
         """The height and width of a clip of these ticks."""
         return self._info.clip_size(span, self.settings) if self._info else self.size
+
+    def cut_at_turns(self, span: range) -> list[range]:
+        """Parts whose pictures each have one size."""
+        if not (info := self._info) or len(info.shapes) == 1:
+            return [span]
+
+        def since(tick: int) -> float:
+            return info.shape_at(info.moment(tick, self.timing.fps)).since
+
+        starts = [span.start]
+        while (later := bisect.bisect_right(span, since(starts[-1]), key=since)) < len(span):
+            starts.append(span[later])
+        alike = itertools.groupby(starts, key=lambda tick: self.size_of(range(tick, tick + 1)))
+        return list(
+            itertools.starmap(range, itertools.pairwise([*(next(own) for _, own in alike), span.stop]))
+        )
 
     def _flow_folders(self) -> list[JpegFolder]:
         """Made when needed, because each keeps its tar's table of contents in memory."""

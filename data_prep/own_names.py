@@ -26,7 +26,7 @@ class ClassNames:
     def __init__(self, cells: Iterable[str]) -> None:
         variants = collections.defaultdict(set)
         for name in filter(None, map(tidy, set(cells))):
-            variants[_key(name)].add(name)
+            variants[class_key(name)].add(name)
         self._names = {key: _plainest(names) for key, names in variants.items()}
         self._has_words = any(letter.isalpha() for name in variants for letter in name)
         self.of = functools.cache(self._of)
@@ -45,10 +45,10 @@ class ClassNames:
                 f"{name!r} looks like {meant!r} in the wrong encoding. If the file mixes encodings, "
                 "retype such names and save it as UTF-8; otherwise check --encoding"
             )
-        return self._names.get(_key(name))
+        return self._names.get(class_key(name))
 
 
-def _key(name: str) -> str:
+def class_key(name: str) -> str:
     return narrow(name).casefold().removesuffix(".") or name
 
 

@@ -5,7 +5,8 @@ from pathlib import PurePosixPath
 
 from egoaco_jax import console
 
-from .segments import Segment, refuse_rows
+from .background import separated
+from .segments import Segment, duplicate_ids, refuse_rows
 
 _RIVALS: dict[tuple[str, ...], list[tuple[str]]] = {
     ("train",): [("validation",), ("test",)],
@@ -14,21 +15,33 @@ _RIVALS: dict[tuple[str, ...], list[tuple[str]]] = {
 }
 
 
+def finished(tables: dict[str, list[Segment]]) -> list[Segment]:
+    """All tables' rows, checked, with ids and the splits that follow from others. Background comes last."""
+    clips, stated = separated(with_all_splits(tables))
+    refuse_rows(duplicate_ids(clips) + repeated_rows(clips))
+    return with_ids(clips) + stated
+
+
 def with_all_splits(tables: dict[str, list[Segment]]) -> list[Segment]:
     """Where only some tables have splits, the others' rows follow their video, and a new video trains."""
+    stated = set(separated([segment for segments in tables.values() for segment in segments])[1])
     unsplit = [name for name, segments in tables.items() if not any(segment.splits for segment in segments)]
     sides: dict[str, set[str]] = collections.defaultdict(set)
+    stated_sides: dict[str, set[str]] = collections.defaultdict(set)
     problems = []
     for segment in (segment for name in tables if name not in unsplit for segment in tables[name]):
-        if segment.label and not segment.splits:
+        if segment in stated:
+            stated_sides[segment.video].update(segment.splits)
+        elif segment.label and not segment.splits:
             problems.append(f"{segment.where}: the split is empty, unlike other rows'")
         elif segment.label:
             sides[segment.video].update(segment.splits)
 
     def placed(segment: Segment) -> Segment:
-        if segment.splits or not segment.label or len(unsplit) == len(tables):
+        if segment.splits or not segment.label or segment in stated or len(unsplit) == len(tables):
             return segment
-        if len(splits := tuple(sorted(sides.get(segment.video) or ["train"]))) > 1:
+        splits = tuple(sorted(sides.get(segment.video) or stated_sides.get(segment.video) or ["train"]))
+        if len(splits) > 1:
             problems.append(
                 f"{segment.where}: {segment.video} is in {' and '.join(splits)}: add a split column"
             )

@@ -12,11 +12,12 @@ from egoaco_jax.text import narrow, tidy
 from egoaco_jax.video.frames import FrameSettings
 from egoaco_jax.video.times import parse_time
 
+from .background import is_background
 from .headings import Headings, unit_of
 from .locate import VideoFinder
 from .own_names import ClassNames, is_usual_split, split_name
-from .own_rows import repeated_rows, with_all_splits, with_ids
-from .segments import Annotations, Media, Segment, duplicate_ids, listing, refuse_rows
+from .own_rows import finished
+from .segments import Annotations, Media, Segment, listing, refuse_rows
 from .tables import Row, Table, find_table
 
 _TIMES = ("start", "stop")
@@ -51,10 +52,9 @@ def read_segment_tables(
     }
     finder = VideoFinder(videos)
     by_table = {source.table.name: _read_segments(source, names, finder, videos) for source in sources}
-    segments = with_all_splits(by_table)
-    refuse_rows(duplicate_ids(segments) + repeated_rows(segments))
+    segments = finished(by_table)
     media = {video: Media(videos / video, settings) for video in dict.fromkeys(s.video for s in segments)}
-    return Annotations("csv", with_ids(segments), media, settings)
+    return Annotations("csv", segments, media, settings)
 
 
 def _read_source(table: Table, headings: Headings) -> _Source:
@@ -83,7 +83,9 @@ def _require_one_kind(sources: list[_Source]) -> None:
     kinds = {
         source.tasks[0]: source.table.name
         for source in sources
-        if any(row.cells[source.tasks[0]] for row in source.rows)
+        if any(
+            name and not is_background((name,)) for name in {r.cells[source.tasks[0]] for r in source.rows}
+        )
     }
     if len(kinds) > 1:
         raise UserError(
@@ -156,7 +158,7 @@ def _times(cells: dict[str, str], source: _Source) -> tuple[float | None, float 
 
 def _label(cells: dict[str, str], source: _Source, names: dict[str, ClassNames]) -> tuple[str, ...] | None:
     parts = [names[task].of(cells[task]) for task in source.tasks]
-    if any(parts) and not all(parts):
+    if any(parts) and not all(parts) and not is_background((parts[0] or "",)):
         raise ValueError(
             f"the {'noun' if parts[0] else 'verb'} is empty: give both verb and noun, or neither"
         )

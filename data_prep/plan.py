@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from egoaco_jax.data.index import checksum
+from egoaco_jax.data.spans import merged
 from egoaco_jax.video.timing import fields_of
 
 from .footage import Footage
@@ -36,13 +37,8 @@ class Runs:
     """A sorted set of numbers, held as ranges so that its size does not grow with a video's length."""
 
     def __init__(self, spans: Iterable[range]) -> None:
-        merged: list[list[int]] = []
-        for span in sorted(spans, key=lambda span: span.start):
-            if merged and span.start <= merged[-1][1]:
-                merged[-1][1] = max(merged[-1][1], span.stop)
-            else:
-                merged.append([span.start, span.stop])
-        self._starts, self._stops = np.array(merged, np.int64).reshape(-1, 2).T
+        ends = [(run.start, run.stop) for run in merged(spans)]
+        self._starts, self._stops = np.array(ends, np.int64).reshape(-1, 2).T
         self._ranks = np.cumsum([0, *(self._stops - self._starts)])
 
     def __len__(self) -> int:

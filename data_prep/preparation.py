@@ -15,6 +15,7 @@ from egoaco_jax.video.frames import FrameSettings
 from egoaco_jax.video.probe import MAX_FPS
 from egoaco_jax.vocabulary import names_in
 
+from .background import separated
 from .convert import Options, convert
 from .egtea import read_egtea
 from .epic import read_epic
@@ -67,6 +68,7 @@ def prepare(
     splits: str | Sequence[str] = (),
     flow: bool = False,
     compute_flow: bool = False,
+    background: bool | None = None,
     short_side: int = FrameSettings.short_side,
     quality: int = FrameSettings.jpeg_quality,
     workers: int | None = None,
@@ -103,6 +105,7 @@ def prepare(
         skip_damaged,
         dry_run,
         overwrite,
+        background,
     )
     if kind == "csv":
         table = read_segment_tables(paths, root, settings, columns, encoding, sheet)
@@ -110,7 +113,7 @@ def prepare(
         chosen = _words(participants, str.upper), _words(splits, str.lower)
         request = Request(paths[0], root, frames is not None, settings, *chosen, flow and not compute_flow)
         table = read_egtea(request) if kind == "egtea" else read_epic(kind, request)
-    classes = _classes(table.segments)
+    classes = _classes(separated(table.segments)[0])
     _show(classes)
     if not convert(table, folder, options):
         return Prepared(folder, classes)

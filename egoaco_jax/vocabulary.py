@@ -9,6 +9,7 @@ from typing import Any
 
 # A clip's class by name: (verb, noun), or (action,) where clips have a single label.
 Label = tuple[str, ...]
+BACKGROUND: Label = ("background",)  # Not a class: it marks time that was watched.
 UNKNOWN = -1
 PAIR_TASKS = ("verb", "noun", "action")
 

@@ -58,6 +58,11 @@ def _add_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--out", action=_Once, required=True, help="the dataset's folder")
     add("--flow", action="store_true", help="also store optical flow")
+    add(
+        "--background",
+        action=argparse.BooleanOptionalAction,
+        help="store the watched time between segments, for timelines (default: for your own annotations)",
+    )
     add("--short-side", type=int, default=FrameSettings.short_side, help=_default("pixels"))
     add("--quality", type=int, default=FrameSettings.jpeg_quality, help=_default("of JPEGs"))
     add("--workers", type=int, help="threads (default: one a core)")

@@ -2,120 +2,28 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, overload
 
-import cv2
-import numpy as np
-
+from egoaco_jax.data.clip import Clip
 from egoaco_jax.data.folds import Folds
 from egoaco_jax.data.index import PUBLISHERS, STREAMS, ClipEntry, shards_of
-from egoaco_jax.data.records import READ_ERRORS, Records
+from egoaco_jax.data.records import Records
+from egoaco_jax.data.stretches import Stretch, find_stretches
 from egoaco_jax.data.versions import Version
+from egoaco_jax.data.watched import WATCHED, Watched
 from egoaco_jax.errors import UserError
-from egoaco_jax.video.flow import stack_flow
-from egoaco_jax.video.frames import FrameSettings, Indices, checked_indices, fitted
-from egoaco_jax.video.timing import stacked_fields
-from egoaco_jax.vocabulary import Label, Vocabulary
+from egoaco_jax.video.frames import FrameSettings
+from egoaco_jax.vocabulary import Vocabulary
 
 
 class UnknownSplit(UserError, KeyError):
     """Also a KeyError, which `in` and `get` rely on."""
 
     __str__ = UserError.__str__
-
-
-class Clip:
-    """One annotated segment, and a `FrameSource`. Names that its label lacks are None."""
-
-    def __init__(self, dataset: Dataset, entry: ClipEntry) -> None:
-        self._dataset, self.entry = dataset, entry
-        self.id, self.video, self.participant = entry.id, entry.video, entry.participant
-        self.start, self.stop = entry.start, entry.stop
-        self.footage = entry.footage
-        self.verb, self.noun = entry.verb, entry.noun
-        self.label: Label | None = tuple(filter(None, (entry.verb, entry.noun, entry.action))) or None
-        self.action = " ".join(self.label) if self.label else None
-        self.num_frames = entry.num_frames
-        self.size = entry.height, entry.width
-
-    def __repr__(self) -> str:
-        return f"Clip({self.id!r}, action={self.action!r}, num_frames={self.num_frames})"
-
-    def frames(self, indices: Indices | None = None) -> np.ndarray:
-        """Upright RGB, uint8 [n, H, W, 3]. Without `indices`, every frame."""
-        wanted = checked_indices(indices, self.num_frames)
-        frames = np.empty((len(wanted), *self.size, 3), np.uint8)
-        for frame, decoded in zip(frames, self.iter_frames(wanted), strict=True):
-            cv2.cvtColor(fitted(decoded, self.size), cv2.COLOR_RGBA2RGB, dst=frame)
-        return frames
-
-    def iter_frames(self, indices: Indices) -> Iterator[np.ndarray]:
-        """Decodes each frame over the one before, so that it stays in the processor's cache."""
-        buffer, held = np.empty((*self.size, 4), np.uint8), None
-        for index in checked_indices(indices, self.num_frames).tolist():
-            if index != held:
-                frame = self._decode("rgb", self.entry.rgb_record + index, buffer)
-                held = index
-            yield frame
-
-    def flow(self, indices: Indices, stack: int) -> np.ndarray:
-        """`stack` flow fields centred on each frame, uint8 [n, H, W, 2 * stack], as u0, v0, u1, v1…"""
-        return stack_flow(self._stacked_fields(indices, stack), self.size, self._field)
-
-    def rgb_jpegs(self, indices: Indices) -> list[memoryview]:
-        """What these frames are decoded from."""
-        return self._jpegs("rgb", self.entry.rgb_record + checked_indices(indices, self.num_frames))
-
-    def flow_jpegs(self, index: int, stack: int) -> list[memoryview]:
-        """What one frame's stack of flow is decoded from."""
-        fields = self._stacked_fields([index], stack)[0].tolist()
-        return self._jpegs("flow", [self._flow_record(field) + axis for field in fields for axis in (0, 1)])
-
-    def _stacked_fields(self, indices: Indices, stack: int) -> np.ndarray:
-        if not self._dataset.has_flow:
-            raise UserError(f"{self._dataset.path} has no optical flow: prepare it again with --flow")
-        entry = self.entry
-        ticks = entry.first_tick + checked_indices(indices, self.num_frames)
-        own_fields = range(entry.first_field, entry.first_field + entry.num_fields)
-        return stacked_fields(ticks, stack, entry.flow_stride, own_fields)
-
-    def _flow_record(self, field: int) -> int:
-        return self.entry.flow_record + 2 * (field - self.entry.first_field)
-
-    def _field(self, field: int) -> np.ndarray:
-        planes = np.empty((2, *self.size), np.uint8)
-        first_record = self._flow_record(field)
-        for axis, plane in enumerate(planes):
-            plane[...] = fitted(self._decode("flow", first_record + axis, plane)[..., 0], self.size)
-        return planes
-
-    def _decode(self, stream: str, record: int, buffer: np.ndarray) -> np.ndarray:
-        """In its own size, which is not the clip's if the camera has turned."""
-        with self._reading(stream, record) as records:
-            return records.decode(record, "RGBX" if stream == "rgb" else "GRAY", buffer)
-
-    def _jpegs(self, stream: str, numbers: Indices) -> list[memoryview]:
-        jpegs = []
-        for record in map(int, numbers):
-            with self._reading(stream, record) as records:
-                jpegs.append(records.jpeg(record))
-        return jpegs
-
-    @contextlib.contextmanager
-    def _reading(self, stream: str, record: int) -> Iterator[Records]:
-        records = self._dataset.records[stream]
-        try:
-            yield records
-        except READ_ERRORS as error:
-            raise UserError(
-                f"clip {self.id} cannot be read from {records.path_of(record)} ({error}): "
-                "delete that shard and run `egoaco prepare` again"
-            ) from None
 
 
 class Split(Sequence[Clip]):
@@ -172,15 +80,20 @@ class Dataset(Mapping[str, Split]):
         # Rows and not splits, whose cycle would hold the version until garbage is next collected.
         self._splits: dict[str, list[int]] = version.index["splits"]
         self.folds = Folds(self._entries)
+        self.watched = Watched.from_json(version.index[WATCHED]) if WATCHED in version.index else None
+        self.has_background = self.watched is not None
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Dataset, (self.path, self.fingerprint)
 
     def __getitem__(self, name: str) -> Split:
+        return Split(self, name, self._rows(name))
+
+    def _rows(self, name: str) -> list[int]:
         rows = self._splits[name] if name in self._splits else self.folds.rows(name)
         if rows is None:
             raise UnknownSplit(f"{self.path} has no split {name!r}; its splits are {', '.join(self)}")
-        return Split(self, name, rows)
+        return rows
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._splits)
@@ -197,6 +110,14 @@ class Dataset(Mapping[str, Split]):
     def clips(self) -> Split:
         """Every clip once, whatever its splits."""
         return Split(self, "all", list(range(len(self._entries))))
+
+    def stretches(self, split: str) -> list[Stretch]:
+        """What was watched of a split, video by video and in order of time. Empty without background."""
+        is_placed = self.watched and any(split in row.splits for row in self.watched.placed)
+        rows = self._splits.get(split, []) if is_placed else self._rows(split)
+        if not self.watched:
+            return []
+        return find_stretches(self, self.watched, split, [ClipEntry(*row) for row in self._entries], rows)
 
     def vocabulary(self, train_split: str) -> Vocabulary:
         """The official classes in official order, or else the split's own in alphabetical order."""

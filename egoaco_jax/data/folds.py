@@ -23,6 +23,14 @@ def is_fold(split: str) -> bool:
     return bool(_NAME.fullmatch(split))
 
 
+def is_of_folds(split: str) -> bool:
+    return split == ALL_FOLDS or is_fold(split)
+
+
+def is_held_out(split: str) -> bool:
+    return is_fold(split) and split.startswith("fold")
+
+
 class Folds:
     """Divides the labelled clips, as rows of the index, and never a recording."""
 
@@ -37,7 +45,7 @@ class Folds:
         # A table can list a segment again in another split, and that is still one clip.
         found: dict[str, dict[tuple[Any, ...], int]] = collections.defaultdict(dict)
         for row, entry in enumerate(entries):
-            if label := tuple(filter(None, (entry.verb, entry.noun, entry.action))):
+            if label := entry.label:
                 segment = label, entry.footage, entry.start, entry.stop, entry.video
                 found[recording_of[entry.video]].setdefault(segment, row)
         ordered = sorted(found.values(), key=lambda segments: (-len(segments), min(segments)))

@@ -8,6 +8,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from egoaco_jax.errors import UserError
+from egoaco_jax.video.timing import fields_of
+from egoaco_jax.vocabulary import Label
 
 FORMAT_VERSION = 2
 MANIFEST = "dataset.json"  # Replacing it is what switches a dataset from one version to the next.
@@ -53,6 +55,31 @@ class ClipEntry(NamedTuple):
     flow_record: int
     action: str | None = None  # A single label, in place of a verb and a noun.
     footage: str = ""  # The same for every copy of the video, whatever its name.
+    fps: float = 0.0  # Ticks a second.
+
+    @property
+    def label(self) -> Label | None:
+        return tuple(filter(None, (self.verb, self.noun, self.action))) or None
+
+    @property
+    def ticks(self) -> range:
+        return range(self.first_tick, self.first_tick + self.num_frames)
+
+    def part(self, ticks: range) -> "ClipEntry":
+        """Some of these ticks, named and timed by them."""
+        fields = range(self.first_field, self.first_field + self.num_fields)
+        fields = fields and fields_of(ticks, self.flow_stride, fields[-1])
+        return self._replace(
+            id=f"{self.video}:{ticks.start}-{ticks.stop}",
+            start=ticks.start / self.fps,
+            stop=ticks.stop / self.fps,
+            first_tick=ticks.start,
+            num_frames=len(ticks),
+            rgb_record=self.rgb_record + ticks.start - self.first_tick,
+            first_field=fields.start,
+            num_fields=len(fields),
+            flow_record=self.flow_record + 2 * (fields.start - self.first_field),
+        )
 
 
 FORMAT_1_COLUMNS = ClipEntry._fields.index("action")
@@ -136,10 +163,13 @@ def parse_index(content: bytes, manifest: Manifest, path: Path) -> dict[str, Any
         return json.loads(content)
     try:
         index = json.loads(content)
-        videos = {row[1] for row in index["clips"]}
-        footage = {video: _format_1_footage(manifest, video) for video in videos}
+        latest = {row[1]: row for row in sorted(index["clips"], key=lambda row: row[4])}
+        added = {
+            video: (None, _format_1_footage(manifest, video), _format_1_fps(manifest, ClipEntry(*row)))
+            for video, row in latest.items()
+        }
         for row in index["clips"]:
-            row[FORMAT_1_COLUMNS:] = None, footage[row[1]]
+            row[FORMAT_1_COLUMNS:] = added[row[1]]
         return {"columns": ClipEntry._fields, "clips": index["clips"], "splits": index["splits"]}
     except (ValueError, LookupError, TypeError) as error:
         raise Damaged.at(path, error) from None
@@ -150,3 +180,10 @@ def _format_1_footage(manifest: Manifest, video: str) -> str:
     if manifest["name"] in PUBLISHERS:
         return official_footage(manifest["name"], video)
     return checksum(to_json([manifest["fingerprint"], video]))[:16]
+
+
+def _format_1_fps(manifest: Manifest, latest: ClipEntry) -> float:
+    """That format did not keep a video's own rate, so it is measured on the clip that ends last."""
+    if PUBLISHERS.get(manifest["name"]) == "epic":
+        return 60.0 if latest.flow_stride == 2 else 50.0  # A dataset can mix both editions' videos.
+    return manifest["settings"]["fps"] or latest.ticks.stop / latest.stop

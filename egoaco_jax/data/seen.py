@@ -22,7 +22,10 @@ class SeenFootage:
     @classmethod
     def of(cls, dataset: Dataset, split: str) -> SeenFootage:
         """What training on this split sees."""
-        spans = ((clip.footage, (clip.start, clip.stop)) for clip in dataset[split] if clip.label)
+        spans = [(clip.footage, (clip.start, clip.stop)) for clip in dataset[split] if clip.label]
+        for frames in (stretch.frames for stretch in dataset.stretches(split)):
+            margin = 0.5 / frames.fps  # By so much can a neighbour's times reach past its frames.
+            spans.append((frames.footage, (frames.start + margin, frames.stop - margin)))
         return cls(_merged(spans), dataset.knows_footage)
 
     def __or__(self, other: SeenFootage) -> SeenFootage:

@@ -1,0 +1,94 @@
+"""Background rows, which say that their time was watched: which rows they are, and where they go."""
+
+import collections
+import dataclasses
+import functools
+from collections.abc import Callable, Mapping
+
+from egoaco_jax.data.index import PUBLISHERS
+from egoaco_jax.data.recordings import recordings
+from egoaco_jax.data.spans import merged, overlapping
+from egoaco_jax.errors import UserError
+from egoaco_jax.text import tidy
+from egoaco_jax.vocabulary import BACKGROUND, Label
+
+from .own_names import class_key
+from .segments import Annotations, Segment
+
+
+@functools.lru_cache(4096)
+def is_background(label: Label | None) -> bool:
+    """However it is spelt, and also as both verb and noun."""
+    return {class_key(tidy(name)) for name in label or ()} == set(BACKGROUND)
+
+
+def separated(segments: list[Segment]) -> tuple[list[Segment], list[Segment]]:
+    """The clips, and the background rows. Where labelled clips are all whole files, background is a class."""
+    clips = [segment for segment in segments if not is_background(segment.label)]
+    labelled = [clip for clip in clips if clip.label]
+    if not labelled or any(clip.start is not None or clip.stop is not None for clip in labelled):
+        return clips, [segment for segment in segments if is_background(segment.label)]
+    width = len(labelled[0].label or ())  # Among pairs, a background row may have left its noun out.
+    return [
+        segment._replace(label=(segment.label * 2)[:width]) if segment.label else segment
+        for segment in segments
+    ], []
+
+
+def clips_and_background(
+    annotations: Annotations, wanted: bool | None
+) -> tuple[Annotations, list[Segment] | None]:
+    """The annotations with only their clips, and the background rows, or None if none is to be stored."""
+    if annotations.name in PUBLISHERS:
+        if wanted and annotations.name == "egtea":
+            raise UserError(
+                "EGTEA Gaze+ comes cut into clips, with no time between them, and its splits divide each "
+                "recording's clips: leave out --background. For timelines, give the whole recordings and a "
+                "table of their segments to `prepare csv`"
+            )
+        whole = [Segment("", video, None, None, BACKGROUND, (), video) for video in annotations.media]
+        return annotations, whole if wanted else None
+    clips, stated = separated(annotations.segments)
+    if not clips:
+        raise UserError(
+            f"{stated[0].where}: every row is background. Give a table with labelled rows as well"
+        )
+    is_stored = wanted is None or wanted
+    used = {segment.video for segment in (annotations.segments if is_stored else clips)}
+    media = {video: own for video, own in annotations.media.items() if video in used}
+    return dataclasses.replace(annotations, segments=clips, media=media), stated if is_stored else None
+
+
+def placed_rows(
+    stated: list[Segment],
+    clips: list[Segment],
+    footage: Mapping[str, str],
+    ticks_of: Callable[[Segment], range],
+) -> list[Segment]:
+    """The background rows that go by a split of their own. The others' time goes by the clips around it."""
+    if not stated:
+        return []
+    labelled = [clip for clip in clips if clip.label]
+    spans = collections.defaultdict(list)
+    for clip in labelled:
+        spans[footage[clip.video]].append(ticks_of(clip))
+    runs = {identity: merged(own) for identity, own in spans.items()}
+    lone = [row for row in stated if not overlapping(runs.get(footage[row.video], []), ticks_of(row))]
+    given = [row for row in lone if row.splits]
+    recording_of, sides = recordings(footage), _recordings_splits(labelled + given, footage)
+    return given + [
+        row._replace(splits=sides.get(recording_of[row.video], ("train",)))
+        for row in lone
+        if not row.splits and footage[row.video] not in runs
+    ]
+
+
+def _recordings_splits(rows: list[Segment], footage: Mapping[str, str]) -> dict[str, tuple[str, ...]]:
+    """For each recording, the splits that hold all of it. A segment may have a row in each of several."""
+    splits = collections.defaultdict(set)
+    for row in rows:
+        splits[row.video, row.start, row.stop].update(row.splits)
+    recording_of, common = recordings(footage), dict[str, set[str]]()
+    for (video, *_), own in splits.items():
+        common[recording_of[video]] = common.get(recording_of[video], own) & own
+    return {recording: tuple(sorted(own)) for recording, own in common.items()}
