@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from egoaco_jax.reports.survey import inspect as inspect
     from egoaco_jax.store.exporting import export as export
     from egoaco_jax.store.importing import import_checkpoint as import_checkpoint
+    from egoaco_jax.timelines.totals import summarise as summarise
     from egoaco_jax.training.cross_validation import crossval as crossval
     from egoaco_jax.training.planning import plan as plan
     from egoaco_jax.training.run import run_config as run_config
@@ -48,6 +49,7 @@ _HOMES = {
     "prepare": "data_prep.preparation",
     "run_config": "training.run",
     "submit": "evaluation.submission",
+    "summarise": "timelines.totals",
     "train_and_evaluate": "training.run",
     "tune_process": "process",
 }

@@ -5,6 +5,7 @@ import atexit
 import gc
 import importlib
 import os
+import select
 import signal
 import sys
 from collections.abc import Sequence
@@ -12,7 +13,7 @@ from collections.abc import Sequence
 from egoaco_jax.errors import UserError
 from egoaco_jax.plugins import load_plugin
 
-_INTERRUPTED = 130
+_INTERRUPTED, _READER_LEFT = 130, 141  # As a shell reports SIGINT and SIGPIPE.
 
 # Each module has `add_arguments(parser)` and `run(args)`. Only the chosen one is imported.
 COMMANDS = {
@@ -64,10 +65,22 @@ def main(argv: Sequence[str] | None = None) -> None:
         for source in getattr(args, "plugin", None) or ():
             load_plugin(source)
         args.run_command(args)
+        print(end="", flush=True)  # Here and not at exit, where a broken pipe could not be caught.
     except (UserError, OSError) as error:
+        if isinstance(error, BrokenPipeError) and _nobody_reads():  # as after `| head`
+            for stream in (1, 2):
+                os.dup2(os.open(os.devnull, os.O_WRONLY), stream)  # Python flushes them once more.
+            sys.exit(_READER_LEFT)
         sys.exit(f"error: {error}")
     except KeyboardInterrupt:
         sys.exit(_INTERRUPTED)
+
+
+def _nobody_reads() -> bool:
+    """Whether it is standard output that broke. A pipe to a worker is an error to report."""
+    poll = select.poll()
+    poll.register(1, select.POLLERR | select.POLLHUP)
+    return bool(poll.poll(0))
 
 
 def _start() -> argparse.Namespace:

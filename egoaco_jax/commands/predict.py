@@ -1,19 +1,17 @@
 """`egoaco predict`: names the action in each video, or every action along it."""
 
 import argparse
-import io
+import functools
 import sys
 from pathlib import Path
 
-from etils import epath
-
 from egoaco_jax.commands import arguments
+from egoaco_jax.commands.new_files import NewFiles
 from egoaco_jax.console import say
 from egoaco_jax.errors import UserError
-from egoaco_jax.files import check_writable, write_new
 from egoaco_jax.inference.videos import predict
 from egoaco_jax.process import tune_process
-from egoaco_jax.reports.predictions import RANKING_WRITERS, TIMELINE_WRITERS
+from egoaco_jax.reports.predictions import RANKING_WRITERS, TIMELINE_WRITERS, summaries_as_csv
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -37,12 +35,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     timeline.add_argument(
         "--threshold", type=float, metavar="P", help="leave out less likely actions (0 to 1)"
     )
+    timeline.add_argument(
+        "--summary", type=Path, metavar="CSV", help="a new file of each action's count and time by video"
+    )
 
 
 def _chosen_format(args: argparse.Namespace, windows: dict[str, float]) -> str:
     suffix = args.out.suffix.lower().lstrip(".") if args.out else ""
     chosen = args.format or (suffix if suffix in TIMELINE_WRITERS else "text")
     for_timeline = [f"--{name}" for name in windows] + [chosen] * (chosen not in RANKING_WRITERS)
+    for_timeline += ["--summary"] * bool(args.summary)
     if for_timeline and not args.timeline:
         raise UserError(f"{for_timeline[0]} is for a timeline: add --timeline")
     return chosen
@@ -53,21 +55,25 @@ def run(args: argparse.Namespace) -> None:
         name: x for name in ("window", "stride", "threshold") if (x := getattr(args, name)) is not None
     }
     chosen = _chosen_format(args, windows)
-    if args.out:
-        if args.out.exists():  # It may hold a timeline that has been corrected by hand since.
-            raise UserError(f"--out {args.out} exists: choose another name, or delete it")
-        check_writable(args.out.parent)
+    clip = args.start, args.stop
+    command = repr([args.model, args.videos, clip, windows, chosen])
+    files = NewFiles({"--out": args.out, "--summary": args.summary}, command, resumes=args.timeline)
     tune_process()
-    result = predict(args.model, args.videos, args.start, args.stop, args.top, args.timeline, **windows)
+    keep = files.kept.folder if files.kept else None
+    result = predict(args.model, args.videos, *clip, args.top, args.timeline, keep, **windows)
     videos, failed = result.videos, result.failed
     if chosen == "vtt" and len(videos) > 1:
         raise UserError(f"a subtitle file is for one video, not {len(videos)}: run the command for each")
-    text = io.StringIO()
-    (TIMELINE_WRITERS if args.timeline else RANKING_WRITERS)[chosen](result, text if args.out else sys.stdout)
-    if args.out and len(failed) < len(videos):
-        written = write_new(epath.Path(args.out), text.getvalue().encode())
-        if written.name != args.out.name:
-            say(f"Something else wrote {args.out} meanwhile, so these results have another name.")
-        print(written)
+    write = functools.partial((TIMELINE_WRITERS if args.timeline else RANKING_WRITERS)[chosen], result)
+    if args.out:
+        files.add(args.out, write)
+    else:
+        write(sys.stdout)
+    if args.summary:
+        files.add(args.summary, functools.partial(summaries_as_csv, result))
+    if len(failed) < len(videos):
+        for written in files.write(is_complete=not failed):
+            (print if args.out else say)(str(written))  # Standard output may hold a CSV or JSON.
     if failed:
-        raise UserError(f"{len(failed)} of {len(videos)} videos failed: {', '.join(map(str, failed))}")
+        again = "\nThe same command tries only those again." * bool(keep and len(failed) < len(videos))
+        raise UserError(f"{len(failed)} of {len(videos)} videos failed: {', '.join(map(str, failed))}{again}")

@@ -1,6 +1,7 @@
 """Runs a model over video files and folders of them. One bad video does not cost the others their results."""
 
 import dataclasses
+import functools
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
@@ -9,8 +10,11 @@ from typing import Any, NamedTuple
 from egoaco_jax.console import say
 from egoaco_jax.data_prep.locate import VIDEO_SUFFIXES, walk
 from egoaco_jax.errors import UserError
+from egoaco_jax.inference.kept import KeptWork
 from egoaco_jax.inference.model import Model, load
 from egoaco_jax.inference.sources import Time, VideoPath, seconds
+from egoaco_jax.timelines.segments import Segment
+from egoaco_jax.timelines.totals import Tally, Total
 from egoaco_jax.vocabulary import Vocabulary
 
 
@@ -22,7 +26,10 @@ class Row(NamedTuple):
 
 @dataclasses.dataclass
 class Predictions:
-    """Iterating does the work, and gives each result as it is found. `failed` then names the bad videos."""
+    """Iterating does the work, and gives each result as it is found.
+
+    `failed` then names the bad videos, and `summaries` has the totals of each timeline that was finished.
+    """
 
     videos: dict[Path, str]
     vocabulary: Vocabulary
@@ -30,14 +37,24 @@ class Predictions:
     stop: float | None
     work: Callable[[Path], Iterable[Any]] = dataclasses.field(repr=False)
     failed: dict[Path, UserError] = dataclasses.field(default_factory=dict)
+    summaries: dict[Path, list[Total]] = dataclasses.field(default_factory=dict)
 
     def __iter__(self) -> Iterator[Row]:
-        for path, name in self.videos.items():
-            try:
-                yield from (Row(path, name, result) for result in self.work(path))
-            except UserError as error:
-                say(f"error: {error}")
-                self.failed[path] = error
+        for path in self.videos:
+            yield from self.of_video(path)
+
+    def of_video(self, path: Path) -> Iterator[Row]:
+        tally = Tally()
+        try:
+            for result in self.work(path):
+                if isinstance(result, Segment):
+                    tally.add(result)
+                yield Row(path, self.videos[path], result)
+        except UserError as error:
+            say(f"error: {error}")
+            self.failed[path] = error
+        else:
+            self.summaries[path] = tally.totals()
 
 
 def predict(
@@ -47,16 +64,26 @@ def predict(
     stop: Time = None,
     top: int | None = 5,
     timeline: bool = False,
+    keep: VideoPath | None = None,
     **windows: Any,
 ) -> Predictions:
-    """A ranking for each video or, as a `timeline`, its segments. `windows` go to `Model.timeline`."""
+    """A ranking for each video or, as a `timeline`, its segments. `windows` go to `Model.timeline`.
+
+    Finished timelines stay in the folder `keep`, from which a later call takes those that still hold.
+    """
     found = _find_videos(
         [Path(each) for each in ([videos] if isinstance(videos, str | os.PathLike) else videos)]
     )
     loaded, times = model if isinstance(model, Model) else load(model), (seconds(start), seconds(stop))
 
     def work(video: Path) -> Iterable[Any]:
-        return loaded.timeline(video, *times, **windows) if timeline else [loaded.predict(video, *times, top)]
+        if not timeline:
+            return [loaded.predict(video, *times, top)]
+        find = functools.partial(loaded.timeline, video, *times, **windows)
+        # Attention is not kept, and `find` says what is wrong with a video that has gone.
+        if keep is None or windows.get("on_attention") or not video.exists():
+            return find()
+        return KeptWork(keep).timeline(video, {"model": loaded.fingerprint, "times": times, **windows}, find)
 
     return Predictions(found, loaded.vocabulary, *times, work)
 

@@ -3,11 +3,12 @@
 import csv
 import html
 import json
-from collections.abc import Callable
-from typing import TextIO
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, TextIO
 
-from egoaco_jax.inference.videos import Predictions, Row
+from egoaco_jax.inference.videos import Predictions
 from egoaco_jax.text import protect
+from egoaco_jax.timelines.totals import Total, with_absent
 
 Writer = Callable[[Predictions, TextIO], None]
 
@@ -29,31 +30,63 @@ def _clock(seconds: float) -> str:
 
 
 def _timelines_as_text(rows: Predictions, file: TextIO) -> None:
-    previous = None
-    for _, video, segment in rows:
-        if video != previous:
-            print(previous := video, file=file)
-        times = f"{_clock(segment.start)} - {_clock(segment.stop)}"
-        print(f"  {times}  {segment.confidence:4.0%}  {segment.action}", file=file, flush=True)
+    for path, name in rows.videos.items():
+        for number, (*_, segment) in enumerate(rows.of_video(path)):
+            if not number:
+                print(name, file=file)
+            times = f"{_clock(segment.start)} - {_clock(segment.stop)}"
+            print(f"  {times}  {segment.confidence:4.0%}  {segment.action}", file=file, flush=True)
+        if path not in rows.failed:
+            totals = rows.summaries[path]
+            print(*(_summary(totals) if totals else [name, "  no actions"]), sep="\n", file=file, flush=True)
 
 
-def _record(row: Row) -> dict[str, str | float]:
-    fields = {"video": row.name, **vars(row.result), "alternatives": None}
+def _summary(totals: list[Total]) -> Iterator[str]:
+    yield f"\n  {'count':>7}  {'total s':>9}  {'mean s':>8}  action"
+    for total in totals:
+        yield f"  {total.segments:7}  {total.seconds:9.1f}  {total.mean_seconds:8.1f}  {total.action}"
+    yield ""
+
+
+def _plain(fields: dict[str, Any]) -> dict[str, Any]:
     return {key: round(x, 4) if isinstance(x, float) else x for key, x in fields.items() if x is not None}
 
 
 def _timelines_as_json(rows: Predictions, file: TextIO) -> None:
-    print(json.dumps(list(map(_record, rows)), indent=2, ensure_ascii=False), file=file)
+    """One list, written a segment at a time."""
+    before = "["
+    for _, name, segment in rows:
+        others = [_plain(each._asdict()) for each in segment.alternatives]
+        record = _plain({"video": name, **vars(segment), "alternatives": others})
+        file.write(before + json.dumps([record], indent=2, ensure_ascii=False)[1:-2])
+        before = ","
+    print("[]" if before == "[" else "\n]", file=file)
+
+
+def _write_csv(file: TextIO, rows: Predictions, columns: str, records: Iterable[dict[str, Any]]) -> None:
+    """CLASSES among the `columns` stands for those that the model was trained from."""
+    names = columns.replace("CLASSES", "label" if rows.vocabulary.labels else "verb noun").split()
+    writer = csv.writer(file, lineterminator="\n")
+    writer.writerow(names)
+    for record in records:
+        cells = map(_plain(record | {"label": record["action"]}).get, names)
+        writer.writerow(protect(cell) if isinstance(cell, str) else cell for cell in cells)
 
 
 def _timelines_as_csv(rows: Predictions, file: TextIO) -> None:
-    """With the columns that the model was trained from."""
-    writer = csv.writer(file, lineterminator="\n")
-    classes = ["label"] if rows.vocabulary.labels else ["verb", "noun"]
-    writer.writerow(columns := ["video", "start", "stop", *classes, "confidence"])
-    for row in rows:
-        cells = map((_record(row) | {"label": row.result.action}).get, columns)
-        writer.writerow(protect(cell) if isinstance(cell, str) else cell for cell in cells)
+    records = ({"video": name, **vars(segment)} for _, name, segment in rows)
+    _write_csv(file, rows, "video start stop CLASSES confidence", records)
+
+
+def summaries_as_csv(rows: Predictions, file: TextIO) -> None:
+    """For timelines that have been gone through: a row for every action in every finished video."""
+    records = (
+        {"video": rows.videos[path], **total._asdict(), "count": total.segments}
+        | {"total_seconds": total.seconds, "mean_seconds": total.mean_seconds}
+        for path, totals in rows.summaries.items()
+        for total in with_absent(totals, rows.vocabulary)
+    )
+    _write_csv(file, rows, "video CLASSES count total_seconds mean_seconds", records)
 
 
 def _timelines_as_vtt(rows: Predictions, file: TextIO) -> None:
