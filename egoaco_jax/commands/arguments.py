@@ -9,6 +9,7 @@ from egoaco_jax.video.times import parse_time
 
 if TYPE_CHECKING:
     from egoaco_jax.evaluation.summary import Evaluation
+    from egoaco_jax.evaluation.timeline_summary import TimelineEvaluation
 
 
 def add_config(parser: argparse.ArgumentParser, required: bool) -> None:
@@ -62,7 +63,14 @@ def add_json_metrics(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print the metrics as one JSON object")
 
 
-def print_evaluation(evaluation: "Evaluation", as_json: bool) -> None:
+def add_timeline_scoring(parser: argparse.ArgumentParser, help: str) -> None:
+    parser.add_argument("--timeline", action="store_true", help=help)
+    parser.add_argument(
+        "--window", type=float, metavar="S", help="slide a window this long, in place of the temporal head"
+    )
+
+
+def print_evaluation(evaluation: "Evaluation | TimelineEvaluation", as_json: bool) -> None:
     print(json.dumps(evaluation.to_json(), indent=2) if as_json else evaluation)
     for note in evaluation.caveats() if as_json else ():
         say(note)

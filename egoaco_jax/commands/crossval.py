@@ -4,7 +4,9 @@ import argparse
 
 from egoaco_jax import devices
 from egoaco_jax.commands import arguments
+from egoaco_jax.commands.evaluate import save_picture
 from egoaco_jax.config import load_config
+from egoaco_jax.console import say
 from egoaco_jax.process import tune_process
 from egoaco_jax.training.cross_validation import crossval
 
@@ -17,11 +19,19 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--folds", type=int, metavar="N", help="default: one for each recording, or 5 if there are over 10"
     )
+    arguments.add_timeline_scoring(parser, "also score the timelines of the held-out videos")
     arguments.add_json_metrics(parser)
 
 
 def run(args: argparse.Namespace) -> None:
     tune_process()
-    result = crossval(load_config(args.config, args.set), args.workdir, args.folds)
-    if devices.is_leader():
-        arguments.print_evaluation(result, args.json)
+    config = load_config(args.config, args.set)
+    result = crossval(config, args.workdir, args.folds, timeline=args.timeline, window=args.window)
+    if not devices.is_leader():
+        return
+    arguments.print_evaluation(result, args.json)
+    if result.timeline:
+        for note in result.timeline.caveats() if args.json else ():
+            say(note)
+        say(f"Saved the timelines as {result.timeline.file}")
+        save_picture(result.timeline, is_among_users_files=False)

@@ -13,7 +13,12 @@ _LEVELS = {
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("scores", nargs="+", metavar="SCORES", help="one score file for each test split")
+    parser.add_argument(
+        "scores",
+        nargs="+",
+        metavar="SCORES",
+        help="one score file for each test split, or one file of timelines",
+    )
     parser.add_argument("--out", required=True, help="the zip to write")
     parser.add_argument(
         "--actions", choices=["head", "product"], help="rank actions by the head (default) or by verb × noun"

@@ -1,6 +1,7 @@
 """Scores a stored model on one split of a dataset."""
 
 from collections.abc import Mapping
+from typing import Literal, overload
 
 import numpy as np
 from etils import epath
@@ -12,12 +13,17 @@ from egoaco_jax.data.dataset import Clip, Dataset, Split, open_dataset
 from egoaco_jax.description import Calibration, Description
 from egoaco_jax.errors import UserError
 from egoaco_jax.evaluation.calibration import Evidence
-from egoaco_jax.evaluation.scores import Scores, Source, check_destination
+from egoaco_jax.evaluation.provenance import has_official_classes, provenance
+from egoaco_jax.evaluation.scores import Scores, check_destination
 from egoaco_jax.evaluation.scoring import Scorer
 from egoaco_jax.evaluation.summary import Evaluation
+from egoaco_jax.evaluation.timeline_scores import timelines_name
+from egoaco_jax.evaluation.timeline_scoring import check_background, check_window, saved, score_timelines
+from egoaco_jax.evaluation.timeline_summary import TimelineEvaluation
 from egoaco_jax.files import absolute
 from egoaco_jax.store.exports import is_run
 from egoaco_jax.store.models import read_model
+from egoaco_jax.timelines.finder import TimelineFinder
 from egoaco_jax.vocabulary import UNKNOWN
 from egoaco_jax.weights import Weights
 
@@ -83,48 +89,22 @@ def check_inputs(description: Description, dataset: Dataset, clips: Split) -> No
             say(f"warning: the model learnt from {key} {ours[key]}, and {dataset.path} has {theirs[key]}.")
 
 
-def _supervision(description: Description) -> dict[str, int]:
-    """EPIC-KITCHENS-100's levels. What a model that started from another has seen is not known."""
-    config = description.config
-    if not description.dataset_fingerprint:  # Imported.
-        return {}
-    if config.init_from:
-        return {"sls_tl": 3}
-    saw_video = description.backbone.published and description.backbone.published.saw_video
-    return {
-        "sls_pt": 0 if config.model.weights == "random" else 2 if saw_video else 1,
-        "sls_tl": 3,
-        "sls_td": 4 if config.data.train_split == "train_and_validation" else 3,
-    }
-
-
 def scores_of(
     description: Description, dataset: Dataset, split: str, logits: Mapping[str, np.ndarray]
 ) -> Scores:
     """A model's logits for a split, with what it has seen of that split."""
     description, clips = description.informed_by(dataset), list(dataset[split])
-    seen, views, data = description.seen, description.views, description.config.data
-    is_validation = (dataset.fingerprint, split) == (description.dataset_fingerprint, data.validation_split)
+    seen = description.seen
     return Scores.of_split(
         dataset,
         split,
         description.vocabulary,
         logits,
-        official=dataset.official if _has_official_classes(description, dataset) else {},
-        supervision=_supervision(description),
         seen=frozenset(row for row, clip in enumerate(clips) if seen.overlaps(clip)),
         from_seen_video=frozenset(row for row, clip in enumerate(clips) if clip.footage in seen.spans),
         temperatures={task: (each,) * len(clips) for task, each in description.temperatures.items()},
         set_the_temperatures=_may_have_calibrated(description, dataset, clips),
-        source=Source(
-            description.weights_in_words,
-            description.step,
-            description.steps,
-            views.test_views,
-            f"{views.frames} frames and {views.test_crop_in_words}" + ", in ten crops" * views.ten_crop,
-            chosen_on_these_clips=description.is_best and is_validation,
-            knows_what_it_saw=description.knows_what_it_saw_of(dataset),
-        ),
+        **provenance(description, dataset, split),
     )
 
 
@@ -146,40 +126,82 @@ def _may_have_calibrated(description: Description, dataset: Dataset, clips: list
     return any(clip.footage in videos for clip in clips if clip.label)
 
 
-def _has_official_classes(description: Description, dataset: Dataset) -> bool:
-    ours = {"verbs": description.vocabulary.verbs, "nouns": description.vocabulary.nouns}
-    return all(tuple(dataset.classes.get(kind, ())) == names for kind, names in ours.items())
-
-
 def score_split(description: Description, weights: Weights, dataset: Dataset, clips: Split) -> Scores:
-    if dataset.official and not _has_official_classes(description, dataset):
+    if dataset.official and not has_official_classes(description, dataset):
         say(f"The model's classes are not {dataset.name}'s, so the challenge's figures are left out.")
     description = description.informed_by(dataset)
     logits = Scorer(description, description.build_model().sharing_branches(weights))(weights, clips)
     return scores_of(description, dataset, clips.name, logits)
 
 
+@overload
 def evaluate(
     model: epath.PathLike,
     data: epath.PathLike | None = None,
     split: str | None = None,
     out: epath.PathLike | None = None,
-) -> Evaluation:
-    """Scores a run or an export on a split, and saves the scores as `out` or beside the model."""
+    *,
+    timeline: Literal[False] = False,
+) -> Evaluation: ...
+@overload
+def evaluate(
+    model: epath.PathLike,
+    data: epath.PathLike | None = None,
+    split: str | None = None,
+    out: epath.PathLike | None = None,
+    *,
+    timeline: Literal[True],
+    window: float | None = None,
+) -> TimelineEvaluation: ...
+def evaluate(
+    model: epath.PathLike,
+    data: epath.PathLike | None = None,
+    split: str | None = None,
+    out: epath.PathLike | None = None,
+    *,
+    timeline: bool = False,
+    window: float | None = None,
+) -> Evaluation | TimelineEvaluation:
+    """Scores a run or an export on a split, and saves the scores as `out` or beside the model.
+
+    With `timeline` it scores the split's watched time and not its clips. A `window`, in seconds, makes
+    the timelines with a sliding window, also if the model has a temporal head.
+    """
+    check_window(window, timeline)
     with devices.named_failures():
         devices.join_cluster()
+        if timeline:
+            return _evaluate_timelines(model, data, split, out, window)
         description, weights = read_model(model)
         dataset, clips = choose_split(description, data, split)
-        # Another dataset's split of the same name must not replace the scores on the model's own.
-        is_own = dataset.fingerprint == description.dataset_fingerprint
-        name = clips.name if is_own else f"{clips.name}-{dataset.fingerprint[:8]}"
-        file = absolute(out) if out else _scores_folder(model) / f"{name}.npz"
+        file = absolute(out or _scores_folder(model) / f"{_stem(description, dataset, clips)}.npz")
         if devices.is_leader():
             check_destination(file)
         scores = score_split(description, weights, dataset, clips)
         if devices.is_leader():
             scores.save(file)
     return Evaluation(scores, file)
+
+
+def _evaluate_timelines(
+    model: epath.PathLike,
+    data: epath.PathLike | None,
+    split: str | None,
+    out: epath.PathLike | None,
+    window: float | None,
+) -> TimelineEvaluation:
+    finder = TimelineFinder.load(model)
+    dataset, clips = choose_split(finder.description, data, split)
+    check_background(dataset, clips.name)
+    name = timelines_name(_stem(finder.description, dataset, clips), window)
+    file = absolute(out or _scores_folder(model) / name)
+    return TimelineEvaluation(saved(file, lambda: score_timelines(finder, dataset, clips.name, window)), file)
+
+
+def _stem(description: Description, dataset: Dataset, clips: Split) -> str:
+    """Another dataset's split of the same name must not replace the scores on the model's own."""
+    is_own = dataset.fingerprint == description.dataset_fingerprint
+    return clips.name if is_own else f"{clips.name}-{dataset.fingerprint[:8]}"
 
 
 def _scores_folder(model: epath.PathLike) -> epath.Path:

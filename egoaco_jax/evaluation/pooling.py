@@ -4,7 +4,7 @@ import collections
 import dataclasses
 import functools
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from etils import epath
@@ -14,9 +14,12 @@ from egoaco_jax.data.folds import ALL_FOLDS
 from egoaco_jax.evaluation.calibration import Evidence
 from egoaco_jax.evaluation.matching import class_keys
 from egoaco_jax.evaluation.metrics import Figure
+from egoaco_jax.evaluation.provenance import of_all_folds
 from egoaco_jax.evaluation.ranking import ABSENT
 from egoaco_jax.evaluation.scores import Scores
 from egoaco_jax.evaluation.summary import Evaluation, aligned
+from egoaco_jax.evaluation.timeline_scores import TimelineScores
+from egoaco_jax.evaluation.timeline_summary import TimelineEvaluation
 from egoaco_jax.vocabulary import names_in
 
 
@@ -52,12 +55,7 @@ def pooled(dataset: Dataset, folds: Sequence[Fold], held_out: Sequence[Scores]) 
         supervision=first.supervision,
         seen=frozenset(fold.rows[row] for fold, own in pairs for row in own.seen),
         from_seen_video=frozenset(fold.rows[row] for fold, own in pairs for row in own.from_seen_video),
-        source=first.source._replace(
-            weights=f"the last of each of {len(folds)} folds",
-            step=None,
-            steps=None,
-            knows_what_it_saw=all(own.source.knows_what_it_saw for own in held_out),
-        ),
+        source=of_all_folds([own.source for own in held_out]),
     )
     evidence = Evidence(scores)
     temperatures: dict[str, np.ndarray] = collections.defaultdict(lambda: np.ones(clips))
@@ -67,12 +65,34 @@ def pooled(dataset: Dataset, folds: Sequence[Fold], held_out: Sequence[Scores]) 
     return dataclasses.replace(scores, temperatures={t: tuple(x.tolist()) for t, x in temperatures.items()})
 
 
+def pooled_timelines(dataset: Dataset, held_out: Sequence[TimelineScores]) -> TimelineScores:
+    return dataclasses.replace(
+        held_out[0],
+        stretches=tuple(stretch for own in held_out for stretch in own.stretches),
+        vocabulary=dataset.vocabulary(ALL_FOLDS),
+        split=ALL_FOLDS,
+        clips=sum(own.clips for own in held_out),
+        method=" or ".join(sorted({own.method for own in held_out}, reverse=True)),
+        source=of_all_folds([own.source for own in held_out]),
+    )
+
+
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class CrossValidation(Evaluation):
     """What `crossval` returns: an evaluation in which each clip is scored by the fold that held it out."""
 
     folds: tuple[Fold, ...]
     recordings: int
+    timeline: TimelineEvaluation | None = None  # of the held-out timelines, if they were asked for
+
+    @property
+    def metrics(self) -> dict[str, float]:
+        return super().metrics | (self.timeline.metrics if self.timeline else {})
+
+    def to_json(self) -> dict[str, Any]:
+        """The clips' keys keep the values that they have without timelines."""
+        of_clips = super().to_json()
+        return of_clips | (self.timeline.to_json() if self.timeline else {}) | of_clips
 
     @functools.cached_property
     def classes(self) -> dict[str, list[ClassResult]]:
@@ -125,4 +145,5 @@ class CrossValidation(Evaluation):
             + [[name, f"{clips:,}", f"{videos:,}", str(top1)] for name, clips, videos, top1 in classes]
             for task, classes in self.classes.items()
         )
-        return "\n\n".join([*("\n".join(aligned(table)) for table in tables), super().__str__()])
+        parts = [*("\n".join(aligned(table)) for table in tables), super().__str__()]
+        return "\n\n".join(parts + [str(self.timeline)] * bool(self.timeline))

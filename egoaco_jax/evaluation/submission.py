@@ -1,37 +1,24 @@
-"""The zips that the EPIC-KITCHENS action recognition challenges take."""
+"""The zips that the EPIC-KITCHENS action recognition and action detection challenges take."""
 
-import dataclasses
 import io
 import json
 import zipfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from etils import epath
 
 from egoaco_jax.errors import UserError
+from egoaco_jax.evaluation.challenges import CHALLENGES, DETECTION, Challenge, check_complete, declarations
+from egoaco_jax.evaluation.detections import detections
 from egoaco_jax.evaluation.ranking import best_classes, best_pairs
 from egoaco_jax.evaluation.scores import Scores, zip_members
+from egoaco_jax.evaluation.timeline_scores import TimelineScores, holds_timelines
 from egoaco_jax.files import absolute, check_writable, write_keeping_earlier
 from egoaco_jax.vocabulary import UNKNOWN
 
 ACTIONS_PER_CLIP = 100
-
-
-@dataclasses.dataclass(frozen=True)
-class Challenge:
-    version: str
-    files: Mapping[str, str]  # split -> its file in the zip
-    verbs: int
-    nouns: int
-    declarations: tuple[str, ...] = ()
-
-
-CHALLENGES = {
-    "epic55": Challenge("0.1", {"test_s1": "seen.json", "test_s2": "unseen.json"}, 125, 352),
-    "epic100": Challenge("0.2", {"test": "test.json"}, 97, 300, ("sls_pt", "sls_tl", "sls_td")),
-}
 
 
 def _challenge(members: Mapping[str, Scores]) -> Challenge:
@@ -51,20 +38,11 @@ def _challenge(members: Mapping[str, Scores]) -> Challenge:
 
 
 def _check(path: str, scores: Scores, challenge: Challenge, partial: bool) -> None:
-    sizes = len(scores.vocabulary.verbs), len(scores.vocabulary.nouns)
-    if not scores.official or sizes != (challenge.verbs, challenge.nouns):
-        raise UserError(f"{path} is from a model without the official classes. Train on {scores.dataset}.")
+    if len(set(scores.ids)) != len(scores.ids):
+        raise UserError(f"{path} scores some clips twice. Evaluate again.")
+    check_complete(path, scores, len(scores.ids), challenge, partial)
     if not all(np.isfinite(logits).all() for logits in scores.logits.values()):
         raise UserError(f"{path} has scores that are not finite: the model's training diverged.")
-    expected, found = scores.official["split_sizes"][scores.split], len(set(scores.ids))
-    if found != len(scores.ids):
-        raise UserError(f"{path} scores some clips twice. Evaluate again.")
-    if found != expected and not partial:
-        skipped = f" (prepared without {', '.join(scores.skipped_videos)})" if scores.skipped_videos else ""
-        raise UserError(
-            f"{path} has {found:,} of the {expected:,} clips of {scores.split}{skipped}, and the server "
-            "rejects that. Prepare the whole dataset, or pass --partial to try out the format."
-        )
 
 
 def _actions(scores: Scores, source: str) -> tuple[np.ndarray, np.ndarray]:
@@ -87,16 +65,6 @@ def _action_source(members: Mapping[str, Scores], asked: str | None) -> str:
     return asked or ("head" if named >= ACTIONS_PER_CLIP else "product")
 
 
-def _declarations(members: Mapping[str, Scores], asked: Mapping[str, int | None]) -> dict[str, int]:
-    """EPIC-KITCHENS-100's supervision levels: those asked for, else those recorded by `evaluate`."""
-    recorded = next(iter(members.values())).supervision
-    levels = {**recorded, **{key: level for key, level in asked.items() if level is not None}}
-    wanted = _challenge(members).declarations
-    if missing := [f"--{key.replace('_', '-')}" for key in wanted if key not in levels]:
-        raise UserError(f"The scores do not say how the model was trained. Pass {' and '.join(missing)}.")
-    return {key: levels[key] for key in wanted}
-
-
 def _results(scores: Scores, source: str) -> dict[str, Any]:
     pairs, pair_scores = _actions(scores, source)
     return {
@@ -115,12 +83,16 @@ def _results(scores: Scores, source: str) -> dict[str, Any]:
 class Submission(NamedTuple):
     file: epath.Path
     clips: Mapping[str, int]  # by split
-    actions: str  # "head" or "product"
+    actions: str  # "head" or "product", or "timeline" for detections
     levels: Mapping[str, int]
+    detections: int = 0
 
     def __str__(self) -> str:
         lines = [
-            f"{s}: {n:,} clips, with actions ranked by the {self.actions}." for s, n in self.clips.items()
+            f"{split}: {self.detections:,} detections." + " The server takes only test." * (split != "test")
+            if self.detections
+            else f"{split}: {clips:,} clips, with actions ranked by the {self.actions}."
+            for split, clips in self.clips.items()
         ]
         declared = ", ".join(f"{key}={level}" for key, level in self.levels.items())
         return "\n".join(lines + [f"Declared {declared}."] * bool(declared))
@@ -135,24 +107,52 @@ def submit(
 ) -> Submission:
     """Checks score files, one for each test split, against their challenge's rules, and writes its zip.
 
+    One file of timelines, from `evaluate(..., timeline=True)`, gives a detection submission.
     `actions` is "head" or "product". `levels` are EPIC-KITCHENS-100's `sls_pt`, `sls_tl` and `sls_td`.
     """
     destination, ours = absolute(out), [set(each.files.values()) for each in CHALLENGES.values()]
+    ours += [{name} for name in DETECTION.files.values()]
     if destination.exists() and zip_members(destination) not in ours:
         raise UserError(f"{out} exists and is not a submission. Choose another name with --out.")
     check_writable(destination.parent)
+    if any(holds_timelines(epath.Path(file)) for file in files):
+        if len(files) > 1 or actions:
+            raise UserError("A detection submission takes one file of timelines, and no other nor --actions.")
+        return _submit_timelines(str(files[0]), destination, partial, levels)
     members = {str(file): Scores.load(file) for file in files}
     challenge = _challenge(members)
-    declared, source = _declarations(members, levels), _action_source(members, actions)
+    declared = declarations(challenge, next(iter(members.values())).supervision, levels)
+    source = _action_source(members, actions)
     for path, scores in members.items():
         _check(path, scores, challenge, partial)
-    content = io.BytesIO()
+    _write(
+        destination, challenge, declared, ((each.split, _results(each, source)) for each in members.values())
+    )
+    return Submission(destination, {each.split: len(each.ids) for each in members.values()}, source, declared)
+
+
+def _submit_timelines(
+    path: str, destination: epath.Path, partial: bool, levels: Mapping[str, int | None]
+) -> Submission:
+    scores = TimelineScores.load(path)
+    results = detections(path, scores, partial)
+    declared = declarations(DETECTION, scores.supervision, levels)
+    _write(destination, DETECTION, declared, [(scores.split, results)])
+    count = sum(map(len, results.values()))
+    return Submission(destination, {scores.split: scores.clips}, "timeline", declared, count)
+
+
+def _write(
+    destination: epath.Path,
+    challenge: Challenge,
+    declared: Mapping[str, int],
+    results_by_split: Iterable[tuple[str, Mapping[str, Any]]],
+) -> None:
+    header, content = {"version": challenge.version, "challenge": challenge.name, **declared}, io.BytesIO()
     with zipfile.ZipFile(content, "w") as archive:
-        for scores in members.values():
-            header = {"version": challenge.version, "challenge": "action_recognition", **declared}
-            text = json.dumps({**header, "results": _results(scores, source)}, separators=(",", ":"))
-            undated = zipfile.ZipInfo(challenge.files[scores.split])  # the same scores give the same bytes
+        for split, results in results_by_split:
+            text = json.dumps({**header, "results": results}, separators=(",", ":"))
+            undated = zipfile.ZipInfo(challenge.files[split])  # the same scores give the same bytes
             undated.external_attr = 0o644 << 16
             archive.writestr(undated, text, zipfile.ZIP_DEFLATED, compresslevel=1)
     write_keeping_earlier(destination, content.getvalue())
-    return Submission(destination, {each.split: len(each.ids) for each in members.values()}, source, declared)

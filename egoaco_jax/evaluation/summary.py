@@ -10,7 +10,8 @@ from etils import epath
 
 from egoaco_jax.evaluation.calibration import calibration_errors
 from egoaco_jax.evaluation.metrics import Figure, compute_figures, rightly_named
-from egoaco_jax.evaluation.scores import Scores
+from egoaco_jax.evaluation.scores import Scores, Source
+from egoaco_jax.evaluation.timeline_scores import TimelineScores
 from egoaco_jax.vocabulary import UNKNOWN
 
 _ROW_TITLES = {"verb": "verb", "noun": "noun", "action": "action (head)", "product": "action (verb × noun)"}
@@ -117,13 +118,7 @@ class Evaluation:
             return
         if alike := len(scores.from_seen_video - scores.seen):
             yield f"Clips from other parts of its training videos: {alike:,}. New videos will be harder."
-        if not scores.source.knows_what_it_saw:
-            yield (
-                "These clips may not be held out: the model was imported, or it or a dataset is from "
-                "version 0.1, which did not record footage."
-            )
-        if scores.source.chosen_on_these_clips:
-            yield "These weights were chosen for their score on this split, which flatters them."
+        yield from doubts_about(scores.source)
         if scores.set_the_temperatures:
             yield "Calibration error (ECE) is given only before calibration, which these videos may have set."
 
@@ -138,14 +133,28 @@ class Evaluation:
             yield "The action head is not judged, because the model was imported without --actions."
         elif unknown := sum(scores.vocabulary.encode(*label)[-1] == UNKNOWN for label in labels):
             yield f"Clips whose action the model has no class for: {unknown:,}. Its head gets them wrong."
-        official_size = scores.official.get("split_sizes", {}).get(scores.split, clips)
-        if clips != official_size:
-            yield f"The official split has {official_size:,} clips, so the figures are not comparable."
-        if scores.skipped_videos:
-            yield f"The dataset was prepared without these videos: {', '.join(scores.skipped_videos)}."
+        yield from missing_from(scores, clips)
 
     def __str__(self) -> str:
         return "\n".join([*self.heading(), *aligned(self.table()), *self.caveats()])
+
+
+def doubts_about(source: Source) -> Iterator[str]:
+    if not source.knows_what_it_saw:
+        yield (
+            "These clips may not be held out: the model was imported, or it or a dataset is from "
+            "version 0.1, which did not record footage."
+        )
+    if source.chosen_on_these_clips:
+        yield "These weights were chosen for their score on this split, which flatters them."
+
+
+def missing_from(scores: Scores | TimelineScores, clips: int) -> Iterator[str]:
+    official_size = scores.official.get("split_sizes", {}).get(scores.split, clips)
+    if clips != official_size:
+        yield f"The official split has {official_size:,} clips, so the figures are not comparable."
+    if scores.skipped_videos:
+        yield f"The dataset was prepared without these videos: {', '.join(scores.skipped_videos)}."
 
 
 def aligned(table: list[list[str]]) -> list[str]:
