@@ -39,7 +39,8 @@ def timeline_metrics(videos: Sequence[Comparison]) -> dict[str, float]:
 def segmentation_metrics(videos: Sequence[Comparison]) -> dict[str, float]:
     """Each moment has one label. Accuracy and F1 are pooled over the videos, and edit is their mean."""
     right = watched = 0.0
-    edits, overlaps, runs = [], [], 0
+    edits, runs = [], 0
+    overlaps: list[float] = []
     for video in videos:
         starts, stops, true_labels, found_labels = _pieces(video)
         right += (stops - starts)[true_labels == found_labels].sum()
@@ -136,7 +137,9 @@ def _iou(one: Span, other: Span) -> float:
     return (shared + _ROUNDING) / (max(one.stop, other.stop) - min(one.start, other.start) + _ROUNDING)
 
 
-def _average_precision(ranked: list[list[tuple[float, Hashable]]], true_count: int, least: float) -> float:
+def _average_precision(
+    ranked: Sequence[Sequence[tuple[float, Hashable]]], true_count: int, least: float
+) -> float:
     """Each guess, the surest first, takes the best of its candidates that is still free."""
     taken = set()
     precisions = []

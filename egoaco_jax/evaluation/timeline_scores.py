@@ -78,11 +78,13 @@ class TimelineScores:
 
 
 def _segment(stored: dict[str, Any]) -> Segment:
-    return Segment(**stored | {"alternatives": tuple(Alternative(*each) for each in stored["alternatives"])})
+    stored["alternatives"] = tuple(Alternative(*each) for each in stored["alternatives"])
+    return Segment(**stored)
 
 
 def _stretch(stored: dict[str, Any]) -> ScoredStretch:
-    return ScoredStretch(**stored | {key: tuple(map(_segment, stored[key])) for key in ("truth", "found")})
+    stored |= {key: tuple(map(_segment, stored[key])) for key in ("truth", "found")}
+    return ScoredStretch(**stored)
 
 
 _READERS: dict[str, Any] = {

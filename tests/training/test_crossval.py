@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import shutil
 
 import numpy as np
 import pytest
@@ -106,6 +107,11 @@ def test_what_cannot_be_cross_validated_is_refused_before_any_training(three_vid
     egoaco_jax.prepare(annotations=tmp_path / "one.csv", videos=faults / "videos", out=tmp_path / "one")
     with pytest.raises(egoaco_jax.UserError, match="two recordings or more"):
         egoaco_jax.crossval(config_for(egoaco_jax.open_dataset(tmp_path / "one")), tmp_path / "folds")
+    trimmed = tmp_path / "trimmed"
+    table = three_videos.path.with_name("table.csv")
+    egoaco_jax.prepare(annotations=table, videos=faults / "videos", out=trimmed, background=False)
+    with pytest.raises(egoaco_jax.UserError, match="no background"):
+        egoaco_jax.crossval(config_for(egoaco_jax.open_dataset(trimmed)), tmp_path / "folds", timeline=True)
     assert not list(tmp_path.rglob("fold-*"))
 
 
@@ -145,6 +151,37 @@ def test_folds_are_ordinary_runs_that_resume(egoaco, three_videos, tmp_path, mon
         config_for(three_videos, f"init_from={result.folds[0].run}"), tmp_path / "tuned"
     )
     assert (tuned.clips, tuned.seen_in_training) == (2, 5)
+
+
+@pytest.mark.slow
+def test_held_out_timelines_are_pooled_and_found_once(egoaco, three_videos, tmp_path, monkeypatch):
+    config, scored, score_timelines = config_for(three_videos), [], cross_validation.score_timelines
+
+    def counted(finder, dataset, split, window):
+        scored.append(split)
+        return score_timelines(finder, dataset, split, window)
+
+    monkeypatch.setattr(cross_validation, "score_timelines", counted)
+    of_clips = egoaco_jax.crossval(config, tmp_path, 2).to_json()
+    result = egoaco_jax.crossval(config, tmp_path, 2, timeline=True)
+    flags = [f"--config.{setting}" for setting in (*SETTINGS, f"data.dir={three_videos.path}")]
+    command = "crossval", "--config", "tiny", *flags, "--workdir", tmp_path, "--folds=2", "--timeline"
+    printed = json.loads(egoaco(*command, "--json"))
+    assert scored == ["fold-1-of-2", "fold-2-of-2"] and (tmp_path / "scores-timeline.png").exists()
+    assert printed == result.to_json() and printed.items() > of_clips.items()
+    assert printed.items() > result.timeline.to_json().items()
+    assert (printed["timeline_videos"], printed["timeline_segments"]) == (3, 7)
+    assert {"action_top1", "action_edit"} < result.metrics.keys()
+    assert all(title in str(result) for title in ("top-1", "F1@50"))
+
+    alone = egoaco_jax.evaluate(result.folds[1].run, timeline=True)
+    assert alone.videos and all(video in result.timeline.videos for video in alone.videos)
+
+    shutil.rmtree(result.folds[0].run / "checkpoints")
+    for name in ("run.json", "metrics.jsonl"):
+        (result.folds[0].run / name).unlink()
+    egoaco(*command)
+    assert scored[2:] == ["fold-1-of-2"]  # Its timelines were those of weights that are gone.
 
 
 @pytest.mark.slow
