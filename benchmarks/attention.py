@@ -24,7 +24,9 @@ def hit_rates(model: Model) -> tuple[float, float]:
     for clip, scene in zip(clips, kitchen.scenes("test", len(clips)), strict=True):
         attention = model.explain(clip).attention["object"]
         top, left, side, _ = views.test_crops[0].box(*clip.size)
-        x, y, radius = scene.active[sample_indices(clip.num_frames, views.frames, views.test_offsets[0])].T
+        # By progress and not by frame, so that a kitchen rendered at another pace is judged as well.
+        seen = sample_indices(clip.num_frames, views.frames, views.test_offsets[0]) / (clip.num_frames - 1)
+        x, y, radius = (np.interp(seen, np.linspace(0, 1, len(each)), each) for each in scene.active.T)
         centres = (np.arange(attention.shape[-1]) + 0.5) * side / attention.shape[-1]
         reach = centres[0] + radius[:, None, None] / 2
         on_thing = (abs(top + centres[:, None] - y[:, None, None]) <= reach) & (

@@ -2,6 +2,7 @@
 
 Every clip shows three things under a swaying camera, and only the hand tells which of them is the noun.
 `put` is `take` played backwards and `close` is `open` played backwards, so only frame order tells the verb.
+Actions vary in length, and between some of them the hand is away.
 """
 
 import csv
@@ -23,6 +24,7 @@ from .own_tables import read_segment_tables
 HEIGHT, WIDTH, FPS, FRAMES = 128, 160, 8, 12
 TEST_CLIPS = 64
 _CLIPS_A_VIDEO = 16
+_ACTION_FRAMES, _PAUSE_FRAMES, _PAUSED_SHARE = range(8, 19), range(6, 13), 0.4
 _VERBS = {"take": ("take", False), "put": ("take", True), "open": ("open", False), "close": ("open", True)}
 _SKIN, _SLEEVE, _LID = (226, 160, 120), (140, 140, 145), (45, 45, 52)
 _CIRCLE = [(np.cos(angle), np.sin(angle)) for angle in np.linspace(0, 2 * np.pi, 20, endpoint=False)]
@@ -50,26 +52,37 @@ _DOWN = np.array([0.0, 1.0])
 class Scene:
     verb: str
     noun: str
-    frames: np.ndarray  # uint8 [FRAMES, HEIGHT, WIDTH, 3]
-    active: np.ndarray  # the noun's centre x, y and radius in each frame [FRAMES, 3], in pixels
+    frames: np.ndarray  # uint8 [n, HEIGHT, WIDTH, 3]
+    active: np.ndarray  # the noun's centre x, y and radius in each frame [n, 3], in pixels
+    before: np.ndarray  # the frames of a pause, if there is one
+    after: np.ndarray
 
     def reversed(self) -> "Scene":
         """The same labels on frames in the opposite order."""
-        return dataclasses.replace(self, frames=self.frames[::-1], active=self.active[::-1])
+        return Scene(
+            self.verb, self.noun, *(x[::-1] for x in (self.frames, self.active, self.after, self.before))
+        )
 
 
 def scenes(split: str, count: int) -> Iterator[Scene]:
     """Every action equally often. "reversed" is "test" played backwards, so its verbs are all wrong."""
-    rng = np.random.default_rng(int(split != "train"))
+    rng, pace = (np.random.default_rng(seed + int(split != "train")) for seed in (0, 2))
     actions = list(itertools.product(_VERBS, _NOUNS))
     for i in range(count):
         if i % len(actions) == 0:
             rng.shuffle(actions)
-        scene = _scene(*actions[i % len(actions)], rng)
+        length, pause = (
+            pace.choice(_ACTION_FRAMES),
+            pace.choice(_PAUSE_FRAMES) * (pace.random() < _PAUSED_SHARE),
+        )
+        if i % _CLIPS_A_VIDEO == 0:  # The first 1.5 seconds of any video are one whole action.
+            length, pause = FRAMES, 0
+        scene = _scene(*actions[i % len(actions)], rng, length, pause)
         yield scene.reversed() if split == "reversed" else scene
 
 
-def _scene(verb: str, noun: str, rng: np.random.Generator) -> Scene:
+def _scene(verb: str, noun: str, rng: np.random.Generator, length: int = FRAMES, pause: int = 0) -> Scene:
+    """The `pause` is at the end where the thing is at rest. Both it and `length` are in frames."""
     motion, backwards = _VERBS[verb]
     others = rng.choice([name for name in _NOUNS if name != noun], 2, replace=False)
     places, radii = _places(rng), rng.uniform(12, 15, 3)
@@ -77,23 +90,26 @@ def _scene(verb: str, noun: str, rng: np.random.Generator) -> Scene:
     counter, sway, phase = _counter(rng), rng.uniform(-6, 6, 2), rng.uniform(0, 2 * np.pi)
 
     frames, active = [], []
-    for progress in np.linspace(0, 1, FRAMES):
+    for step in range(-pause, length):
+        progress = max(step, 0) / (length - 1)
+        hand = places[0] + (shoulder + 20 * _DOWN - places[0]) * np.clip(-step / 2, 0, 1)
         place, radius, lift = places[0], radii[0], 0.0
         if motion == "take":  # up towards the camera
             radius *= 1 + 0.7 * progress
         else:
             lift = 1.5 * radius * progress
         image = counter.copy()
-        cv2.line(image, _point(shoulder), _point(place), _SLEEVE, 14, cv2.LINE_AA)
+        cv2.line(image, _point(shoulder), _point(hand), _SLEEVE, 14, cv2.LINE_AA)
         for other, other_place, other_radius in zip(others, places[1:], radii[1:], strict=True):
             _draw_thing(image, other, other_place, other_radius)
-        _draw_hand(image, place, radius)
+        _draw_hand(image, hand, radius)
         _draw_thing(image, noun, place, radius, lift)
-        shift = sway * np.sin(phase + 4 * progress)
+        shift = sway * np.sin(phase + 4 * step / (length - 1))
         move = np.array([[1, 0, shift[0]], [0, 1, shift[1]]])
         frames.append(cv2.warpAffine(image, move, (WIDTH, HEIGHT), borderMode=cv2.BORDER_REPLICATE))
         active.append((*(place + shift), radius))
-    scene = Scene(verb, noun, np.stack(frames), np.array(active))
+    before, action, after = np.split(np.stack(frames), [pause, pause + length])
+    scene = Scene(verb, noun, action, np.array(active[pause:]), before, after)
     return scene.reversed() if backwards else scene
 
 
@@ -140,10 +156,11 @@ def render(folder: Path, train_clips: int) -> Path:
         remaining = scenes(split, count)
         for number in range(-(-count // _CLIPS_A_VIDEO)):
             name, clips = f"{split}{number}.mp4", list(itertools.islice(remaining, _CLIPS_A_VIDEO))
-            write_video(folder / name, np.concatenate([clip.frames for clip in clips]))
-            seconds = FRAMES / FPS
+            parts = [part for clip in clips for part in (clip.before, clip.frames, clip.after)]
+            write_video(folder / name, np.concatenate(parts))
+            ends = np.cumsum([len(part) for part in parts]).reshape(-1, 3) / FPS
             rows += [
-                (name, i * seconds, (i + 1) * seconds, c.verb, c.noun, split) for i, c in enumerate(clips)
+                (name, *end[:2], c.verb, c.noun, split) for c, end in zip(clips, ends.tolist(), strict=True)
             ]
     with (partial := folder / "segments.partial").open("w", newline="") as file:
         csv.writer(file).writerows(rows)

@@ -1,7 +1,9 @@
 """The synthetic kitchen's own properties. `make demo` is the run that learns it."""
 
 import collections
+import csv
 
+import av
 import numpy as np
 import pytest
 
@@ -29,6 +31,21 @@ def test_the_noun_is_one_of_three_things_and_lies_where_the_scene_says():
         frame, (x, y, _) = scene.frames[5].astype(int), scene.active[5]
         assert np.abs(frame[round(y) + 3, round(x)] - colours[scene.noun]).max() < 5
         assert sum((np.abs(frame - colour).max(-1) < 5).sum() > 50 for colour in colours.values()) == 3
+
+
+def test_the_table_times_each_action_and_the_hand_is_away_between_them(tmp_path, monkeypatch):
+    monkeypatch.setattr(kitchen, "TEST_CLIPS", 0)
+    rows = list(csv.DictReader(kitchen.render(tmp_path, 8).read_text().splitlines()))
+    with av.open(tmp_path / "train0.mp4") as container:
+        frames = np.stack([frame.to_ndarray(format="rgb24") for frame in container.decode(video=0)])
+    spans = [slice(*(round(float(row[end]) * kitchen.FPS) for end in ("start", "stop"))) for row in rows]
+    idle = np.ones(len(frames), bool)
+    for span, scene in zip(spans, kitchen.scenes("train", 8), strict=True):
+        assert np.abs(frames[span].astype(np.int16) - scene.frames).mean() < 4
+        idle[span] = False
+    has_hand = (np.abs(frames.astype(np.int16) - kitchen._SKIN).max(-1) < 15).sum((1, 2)) > 40
+    assert has_hand[~idle].all() and has_hand[idle].mean() < 0.2 and 0.1 < idle.mean() < 0.4
+    assert len({span.stop - span.start for span in spans}) > 3
 
 
 @pytest.mark.slow
