@@ -8,7 +8,7 @@ Actions vary in length, and between some of them the hand is away.
 import csv
 import dataclasses
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import av
@@ -167,10 +167,16 @@ def render(folder: Path, train_clips: int) -> Path:
     return partial.replace(folder / "segments.csv")
 
 
-def write_video(path: Path, frames: np.ndarray) -> None:
+def write_video(
+    path: Path,
+    frames: Iterable[np.ndarray],
+    fps: int = FPS,
+    size: tuple[int, int] = (HEIGHT, WIDTH),
+    crf: int = 16,
+) -> None:
     with av.open(path, "w") as container:
-        stream = container.add_stream("libx264", FPS, {"crf": "16", "preset": "veryfast"})
-        stream.codec_context.height, stream.codec_context.width = HEIGHT, WIDTH
+        stream = container.add_stream("libx264", fps, {"crf": str(crf), "preset": "veryfast"})
+        stream.codec_context.height, stream.codec_context.width = size
         for frame in frames:
             container.mux(stream.encode(av.VideoFrame.from_ndarray(frame, "rgb24")))
         container.mux(stream.encode())
