@@ -1,5 +1,6 @@
 """Writes attention pictures for a video, or a report on a split. Neither replaces an earlier one."""
 
+import contextlib
 import io
 from pathlib import Path
 from typing import NamedTuple
@@ -8,6 +9,8 @@ from etils import epath
 from PIL import Image, ImageFont
 
 from egoaco_jax.console import say
+from egoaco_jax.data.dataset import Dataset, open_dataset
+from egoaco_jax.description import Description
 from egoaco_jax.errors import UserError
 from egoaco_jax.evaluation.evaluate import choose_split, score_split
 from egoaco_jax.evaluation.summary import Evaluation
@@ -18,6 +21,7 @@ from egoaco_jax.inference.sources import Time, VideoPath, seconds
 from egoaco_jax.reports import drawing
 from egoaco_jax.reports.page import render_report
 from egoaco_jax.store.models import read_model
+from egoaco_jax.vocabulary import Label
 
 
 class Report(NamedTuple):
@@ -72,8 +76,20 @@ def _on_split(
     dataset, clips = choose_split(description, data, split)
     scores, model = score_split(description, weights, dataset, clips), Model(description, weights)
     title = f"{absolute(source).name} on {dataset.path.name}"
-    page = render_report(scores, title, lambda i: model.explain(clips[i]), mistakes)
+    page = render_report(
+        scores, title, lambda i: model.explain(clips[i]), mistakes, _training_labels(description, dataset)
+    )
     return Report([write_new(folder / f"{clips.name}_report.html", page.encode())], Evaluation(scores))
+
+
+def _training_labels(description: Description, given: Dataset) -> list[Label] | None:
+    """None unless the very data that the model learned from is at hand."""
+    data, fingerprint = description.config.data, description.dataset_fingerprint
+    for path in filter(None, (given.path, data.dir) if fingerprint else ()):
+        with contextlib.suppress(UserError):
+            clips = open_dataset(path, fingerprint)[data.train_split]
+            return [clip.label for clip in clips if clip.label]
+    return None
 
 
 def _checked_font(file: VideoPath | None) -> str:

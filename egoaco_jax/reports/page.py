@@ -16,6 +16,7 @@ from egoaco_jax.evaluation.summary import Evaluation
 from egoaco_jax.inference.results import Explanation, Ranking
 from egoaco_jax.probabilities import softmax
 from egoaco_jax.reports.drawing import draw_picture
+from egoaco_jax.reports.to_label import FEW_CLIPS, confused_pairs, scarce_classes
 from egoaco_jax.vocabulary import UNKNOWN, Label, Vocabulary, names_in
 
 MATRIX_CLASSES = 30  # A larger matrix fits no screen. The tables still list every class.
@@ -69,6 +70,15 @@ def confusion_matrix(rows: Sequence[ClassRow]) -> tuple[list[str | None], np.nda
     return ([*columns, None], np.c_[counts, others]) if others.any() else (columns, counts)
 
 
+def _to_label(
+    vocabulary: Vocabulary, task: str, rows: Sequence[ClassRow], trained_on: Sequence[Label] | None
+) -> dict[str, Any]:
+    guesses = {row.name: row.guesses for row in rows}
+    counts = collections.Counter(_true_name(label, task, vocabulary) for label in trained_on or ())
+    scarce = scarce_classes(vocabulary.names(task), None if trained_on is None else counts, guesses)
+    return {"scarce": scarce, "confused": confused_pairs(guesses), "trained": counts}
+
+
 def _ranking(scores: Scores, index: int, top: int) -> Ranking:
     logits = {task: x[index] for task, x in scores.logits.items()}
     temperatures = {task: each[index] for task, each in scores.temperatures.items()}
@@ -104,8 +114,17 @@ def _example(scores: Scores, index: int, explanation: Explanation) -> dict[str, 
     }
 
 
-def render_report(scores: Scores, title: str, explain: Callable[[int], Explanation], mistakes: int) -> str:
-    """`explain` gives the explanation of a clip by its place in the split; few clips are asked for."""
+def render_report(
+    scores: Scores,
+    title: str,
+    explain: Callable[[int], Explanation],
+    mistakes: int,
+    trained_on: Sequence[Label] | None = None,
+) -> str:
+    """`explain` gives the explanation of a clip by its place in the split; few clips are asked for.
+
+    `trained_on` has the label of each training clip, if they are known.
+    """
     tables = {task: rows for task in _judged_tasks(scores.vocabulary) if (rows := class_rows(scores, task))}
     source = importlib.resources.files(__package__).joinpath("page.html.jinja").read_text("utf-8")
     environment = jinja2.Environment(
@@ -116,6 +135,12 @@ def render_report(scores: Scores, title: str, explain: Callable[[int], Explanati
         scores=scores,
         evaluation=Evaluation(scores),
         tasks={task: (rows, *confusion_matrix(rows)) for task, rows in tables.items()},
+        to_label={
+            task: _to_label(scores.vocabulary, task, tables.get(task, []), trained_on)
+            for task in _judged_tasks(scores.vocabulary)
+        },
+        few_clips=FEW_CLIPS,
+        knows_training=trained_on is not None,
         examples={
             section: [_example(scores, i, explain(i)) for i in clips]
             for section, clips in pick_examples(scores, mistakes).items()
