@@ -6,7 +6,8 @@ from collections.abc import Callable
 from etils import epath
 
 from egoaco_jax import devices
-from egoaco_jax.data.dataset import Clip, Dataset
+from egoaco_jax.data.clip import Clip
+from egoaco_jax.data.dataset import Dataset
 from egoaco_jax.data.stretches import Stretch
 from egoaco_jax.description import Description
 from egoaco_jax.errors import UserError
@@ -74,26 +75,17 @@ def score_timelines(
 def _scored(
     stretch: Stretch, found: list[Segment], description: Description, dataset: Dataset
 ) -> ScoredStretch:
-    frames, seen = stretch.frames, description.seen
-    start, stop = frames.time(0), min(frames.stop, frames.time(frames.num_frames))
+    frames, seen, vocabulary = stretch.frames, description.seen, description.vocabulary
+    start, stop = frames.start, frames.stop
     truth = (
-        Segment(
-            max(clip.start, start), min(clip.stop, stop), *_names(clip.label, description.vocabulary), 1.0
-        )
+        Segment(max(clip.start, start), min(clip.stop, stop), *_names(clip.label, vocabulary), 1.0)
         for clip in stretch.clips
         if clip.label
     )
     # The times of a training clip beside it may reach into its first or last frame.
     inner = Clip(dataset, frames.entry._replace(start=start + 1 / frames.fps, stop=stop - 1 / frames.fps))
-    return ScoredStretch(
-        frames.video,
-        start,
-        stop,
-        tuple(truth),
-        tuple(found),
-        seen.overlaps(inner),
-        frames.footage in seen.spans,
-    )
+    is_seen, is_from_seen_video = seen.overlaps(inner), frames.footage in seen.spans
+    return ScoredStretch(frames.video, start, stop, tuple(truth), tuple(found), is_seen, is_from_seen_video)
 
 
 def _names(label: Label, vocabulary: Vocabulary) -> tuple[str | None, str | None, str]:
@@ -102,11 +94,9 @@ def _names(label: Label, vocabulary: Vocabulary) -> tuple[str | None, str | None
     for task, index in zip(vocabulary.tasks, vocabulary.encode(*label), strict=True):
         if index != UNKNOWN:
             names[task] = vocabulary.names(task)[index]
-    return (
-        (None, None, names["action"])
-        if vocabulary.labels
-        else (names["verb"], names["noun"], names["action"])
-    )
+    if vocabulary.labels:
+        return None, None, names["action"]
+    return names["verb"], names["noun"], names["action"]
 
 
 def saved(file: epath.Path, find: Callable[[], TimelineScores]) -> TimelineScores:
