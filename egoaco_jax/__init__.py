@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from egoaco_jax.plugins import load_plugin as load_plugin
     from egoaco_jax.process import tune_process as tune_process
     from egoaco_jax.reports.explaining import explain as explain
+    from egoaco_jax.reports.review.reviewing import review as review
     from egoaco_jax.reports.survey import inspect as inspect
     from egoaco_jax.store.exporting import export as export
     from egoaco_jax.store.importing import import_checkpoint as import_checkpoint
@@ -47,6 +48,7 @@ _HOMES = {
     "plan": "training.planning",
     "predict": "inference.videos",
     "prepare": "data_prep.preparation",
+    "review": "reports.review.reviewing",
     "run_config": "training.run",
     "submit": "evaluation.submission",
     "summarise": "timelines.totals",

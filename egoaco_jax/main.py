@@ -27,6 +27,7 @@ COMMANDS = {
     "submit": ("commands.submit", "write an EPIC-KITCHENS submission"),
     "predict": ("commands.predict", "name the actions in videos"),
     "explain": ("commands.explain", "show where a model looks"),
+    "review": ("commands.review", "write a page in which to correct a model's timelines"),
     "features": ("commands.features", "write each clip's embedding for NumPy"),
     "export": ("commands.export", "write a run as a small folder to share"),
     "import": ("commands.import_", "convert a checkpoint of the authors' PyTorch model"),

@@ -1,0 +1,111 @@
+"""Works the review page in Chromium as a person does: by keys and mouse, and by what it shows."""
+
+import contextlib
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from playwright.sync_api import Browser, Page, expect, sync_playwright
+
+from egoaco_jax.video.times import parse_time
+
+CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
+PATIENCE = 60_000  # milliseconds
+_QUIET = ["--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking"]
+_QUIET += ["--disable-component-update", "--disable-sync"]
+_UNTIL = """async () => {
+    const video = document.querySelector("video");
+    while (!(%s)) {
+        if (performance.now() > (video.deadline ??= performance.now() + %d)) throw Error("the video is stuck");
+        await new Promise(requestAnimationFrame);
+    }
+    delete video.deadline;
+}"""
+
+
+@contextlib.contextmanager
+def chromium() -> Iterator[Browser]:
+    with (
+        sync_playwright() as playwright,
+        playwright.chromium.launch(executable_path=CHROMIUM, args=_QUIET) as browser,
+    ):
+        yield browser
+
+
+class Selected(NamedTuple):
+    start: float
+    stop: float
+    name: str
+    is_checked: bool
+
+
+class ReviewPage:
+    def __init__(self, page: Page, file: Path) -> None:
+        self.page = page
+        page.set_default_timeout(PATIENCE)
+        page.goto(file.absolute().as_uri())
+        self.wait_for_picture()
+
+    def reload(self) -> None:
+        self.page.reload()
+        self.wait_for_picture()
+
+    def wait_for_picture(self) -> None:
+        """Until the video has stopped, and shows the frame at the playhead."""
+        self.page.evaluate(_UNTIL % ("video.paused && !video.seeking && video.readyState >= 2", PATIENCE))
+
+    def press(self, *keys: str) -> None:
+        for key in keys:
+            self.page.keyboard.press(key)
+
+    def text(self, name: str) -> str:
+        return self.page.text_content(f"#{name}") or ""
+
+    def open_video(self, title: str) -> None:
+        self.page.locator("#videos .name").get_by_text(title, exact=True).click()
+        self.wait_for_picture()
+
+    @property
+    def selected(self) -> Selected:
+        start, stop = map(parse_time, self.text("times").split(" – "))
+        return Selected(start, stop, self.text("label"), self.text("state").startswith("✓"))
+
+    @property
+    def view(self) -> tuple[float, float]:
+        start, stop = (self.page.get_attribute("#lanes", f"data-{edge}") for edge in ("start", "stop"))
+        return float(start or 0) / 1000, float(stop or 0) / 1000
+
+    def point(self, seconds: float, lane: str = "pieces") -> tuple[float, float]:
+        box, (start, stop) = self.page.locator(f"#{lane}").bounding_box(), self.view
+        assert box and start <= seconds <= stop, f"{seconds} s is out of sight"
+        x = (seconds - start) / (stop - start) * box["width"]
+        return box["x"] + min(x, box["width"] - 1), box["y"] + box["height"] / 2
+
+    def click(self, seconds: float, lane: str = "pieces") -> None:
+        """On the `ruler`, it moves the playhead and keeps the selection."""
+        self.page.mouse.click(*self.point(seconds, lane))
+
+    def drag(self, start: float, stop: float) -> None:
+        self.page.mouse.move(*self.point(start))
+        self.page.mouse.down()
+        self.page.mouse.move(*self.point(stop), steps=3)
+        self.page.mouse.up()
+
+    def type_class(self, text: str) -> None:
+        self.page.keyboard.type(text)
+        self.press("Enter")
+
+    def save(self, file: Path) -> Path:
+        with self.page.expect_download() as download:
+            self.press("Control+s")
+        download.value.save_as(file)
+        return file
+
+    def open_csv(self, file: Path) -> str:
+        """What the page says of it."""
+        with self.page.expect_file_chooser() as chooser:
+            self.press("Control+o")
+        chooser.value.set_files(file)
+        expect(self.page.locator("#message")).to_contain_text(file.name, timeout=PATIENCE)
+        return self.text("message")
