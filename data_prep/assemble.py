@@ -12,19 +12,47 @@ from .watching import Watching
 from .workspace import Receipt, content_of
 
 
-def build_clip_index(
-    segments: list[Segment],
-    order: dict[str, list[str]],
-    videos: dict[str, StoredVideo],
-    footage: dict[str, str],
-    receipts: dict[str, Receipt],
-    watching: Watching | None,
-    placed: list[Segment],
-) -> dict[str, Any]:
-    first_records = {stream: _first_records(receipts, stream) for stream in STREAMS}
+class Indexer:
+    """Finds the records that hold a video's ticks."""
 
-    def entry(segment: Segment, span: range) -> ClipEntry:
-        video = videos[segment.video]
+    def __init__(
+        self, videos: dict[str, StoredVideo], footage: dict[str, str], receipts: dict[str, Receipt]
+    ) -> None:
+        self._videos, self._footage = videos, footage
+        self._first_records = {stream: _first_records(receipts, stream) for stream in STREAMS}
+
+    def clip_index(self, segments: list[Segment], order: dict[str, list[str]]) -> dict[str, Any]:
+        clips = [self._entry(segment, self._ticks(segment)) for segment in segments]
+        splits: dict[str, list[int]] = {}
+        for row, segment in enumerate(segments):
+            for split in segment.splits:
+                splits.setdefault(split, []).append(row)
+        rows = {clip.id: row for row, clip in enumerate(clips)}
+        for split in order.keys() & splits.keys():
+            splits[split] = [rows[name] for name in order[split] if name in rows]
+        return {"columns": ClipEntry._fields, "clips": clips, "splits": splits}
+
+    def watched(self, watching: Watching, segments: list[Segment], placed: list[Segment]) -> Watched:
+        participants = {segment.video: segment.participant for segment in segments}
+        spans = [
+            self._entry(Segment("", video, None, None, None, (), "", participants.get(video)), part).part(
+                part
+            )
+            for video in watching.videos
+            for run in watching.runs(video)
+            for part in self._videos[video].footage.cut_at_turns(run)
+        ]
+        rows = {
+            Placed(self._footage[row.video], ticks.start, ticks.stop, row.splits)
+            for row, ticks in zip(placed, map(self._ticks, placed), strict=True)
+        }
+        return Watched(spans, sorted(rows), watching.account)
+
+    def _ticks(self, segment: Segment) -> range:
+        return self._videos[segment.video].footage.span(segment)
+
+    def _entry(self, segment: Segment, span: range) -> ClipEntry:
+        video = self._videos[segment.video]
         fields = video.fields_of(span) if video.has_flow else range(0)
         names = names_in(segment.label) if segment.label else {}
         return ClipEntry(
@@ -37,39 +65,15 @@ def build_clip_index(
             *video.footage.size_of(span),
             first_tick=span.start,
             num_frames=len(span),
-            rgb_record=first_records["rgb"][video.name] + video.ticks.rank(span.start),
+            rgb_record=self._first_records["rgb"][video.name] + video.ticks.rank(span.start),
             flow_stride=video.footage.settings.flow_stride,
             first_field=fields.start,
             num_fields=len(fields),
-            flow_record=first_records["flow"].get(video.name, 0) + 2 * video.fields.rank(fields.start),
+            flow_record=self._first_records["flow"].get(video.name, 0) + 2 * video.fields.rank(fields.start),
             action=None if "verb" in names else names.get("action"),
-            footage=footage[video.name],
+            footage=self._footage[video.name],
             fps=video.footage.timing.fps,
         )
-
-    def ticks_of(segment: Segment) -> range:
-        return videos[segment.video].footage.span(segment)
-
-    clips = [entry(segment, ticks_of(segment)) for segment in segments]
-    splits: dict[str, list[int]] = {}
-    for row, segment in enumerate(segments):
-        for split in segment.splits:
-            splits.setdefault(split, []).append(row)
-    rows = {clip.id: row for row, clip in enumerate(clips)}
-    for split in order.keys() & splits.keys():
-        splits[split] = [rows[name] for name in order[split] if name in rows]
-    index = {"columns": ClipEntry._fields, "clips": clips, "splits": splits}
-    if not watching:
-        return index
-    participants = {segment.video: segment.participant for segment in segments}
-    spans = [
-        entry(Segment("", video, None, None, None, (), "", participants.get(video)), part).part(part)
-        for video in watching.videos
-        for run in watching.runs(video)
-        for part in videos[video].footage.cut_at_turns(run)
-    ]
-    own = {Placed(footage[row.video], ticks_of(row).start, ticks_of(row).stop, row.splits) for row in placed}
-    return index | {WATCHED: Watched(spans, sorted(own), watching.account).to_json()}
 
 
 def _first_records(receipts: dict[str, Receipt], stream: str) -> dict[str, int]:

@@ -3,8 +3,9 @@
 import collections
 import dataclasses
 import functools
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 
+from egoaco_jax import console
 from egoaco_jax.data.index import PUBLISHERS
 from egoaco_jax.data.recordings import recordings
 from egoaco_jax.data.spans import merged, overlapping
@@ -13,6 +14,7 @@ from egoaco_jax.text import tidy
 from egoaco_jax.vocabulary import BACKGROUND, Label
 
 from .own_names import class_key
+from .plan import StoredVideo
 from .segments import Annotations, Segment
 
 
@@ -23,51 +25,54 @@ def is_background(label: Label | None) -> bool:
 
 
 def separated(segments: list[Segment]) -> tuple[list[Segment], list[Segment]]:
-    """The clips, and the background rows. Where labelled clips are all whole files, background is a class."""
+    """The clips, and the background rows. Where every label is of a whole file, background is a class."""
     clips = [segment for segment in segments if not is_background(segment.label)]
-    labelled = [clip for clip in clips if clip.label]
-    if not labelled or any(clip.start is not None or clip.stop is not None for clip in labelled):
+    width = next((len(clip.label) for clip in clips if clip.label), 0)
+    if not width or any(row.label and (row.start or row.stop) for row in segments):
         return clips, [segment for segment in segments if is_background(segment.label)]
-    width = len(labelled[0].label or ())  # Among pairs, a background row may have left its noun out.
-    return [
-        segment._replace(label=(segment.label * 2)[:width]) if segment.label else segment
-        for segment in segments
-    ], []
+    # Among pairs, a background row may have left its noun out.
+    return [row._replace(label=row.label and (row.label * 2)[:width]) for row in segments], []
 
 
-def clips_and_background(
-    annotations: Annotations, wanted: bool | None
-) -> tuple[Annotations, list[Segment] | None]:
-    """The annotations with only their clips, and the background rows, or None if none is to be stored."""
+def stores_background(annotations: Annotations, wanted: bool | None) -> bool:
+    return annotations.name not in PUBLISHERS if wanted is None else wanted
+
+
+def clips_and_background(annotations: Annotations, wanted: bool | None) -> tuple[Annotations, list[Segment]]:
+    """The annotations with only their clips, and the background rows that are to be stored."""
+    is_stored = stores_background(annotations, wanted)
+    if annotations.name == "egtea" and is_stored:
+        raise UserError(
+            "EGTEA Gaze+ comes cut into clips, with no time between them, and its splits divide each "
+            "recording's clips: leave out --background. For timelines, give the whole recordings and a "
+            "table of their segments to `prepare csv`"
+        )
     if annotations.name in PUBLISHERS:
-        if wanted and annotations.name == "egtea":
-            raise UserError(
-                "EGTEA Gaze+ comes cut into clips, with no time between them, and its splits divide each "
-                "recording's clips: leave out --background. For timelines, give the whole recordings and a "
-                "table of their segments to `prepare csv`"
-            )
         whole = [Segment("", video, None, None, BACKGROUND, (), video) for video in annotations.media]
-        return annotations, whole if wanted else None
+        return annotations, whole if is_stored else []
     clips, stated = separated(annotations.segments)
     if not clips:
         raise UserError(
             f"{stated[0].where}: every row is background. Give a table with labelled rows as well"
         )
-    is_stored = wanted is None or wanted
-    used = {segment.video for segment in (annotations.segments if is_stored else clips)}
+    if stated and not is_stored:
+        console.say(f"--no-background leaves out the rows labelled background, as {stated[0].where} is.")
+        stated = []
+    used = {row.video for row in clips + stated}
     media = {video: own for video, own in annotations.media.items() if video in used}
-    return dataclasses.replace(annotations, segments=clips, media=media), stated if is_stored else None
+    return dataclasses.replace(annotations, segments=clips, media=media), stated
 
 
 def placed_rows(
-    stated: list[Segment],
-    clips: list[Segment],
-    footage: Mapping[str, str],
-    ticks_of: Callable[[Segment], range],
+    stated: list[Segment], clips: list[Segment], videos: Mapping[str, StoredVideo], footage: Mapping[str, str]
 ) -> list[Segment]:
     """The background rows that go by a split of their own. The others' time goes by the clips around it."""
     if not stated:
         return []
+
+    def ticks_of(row: Segment) -> range:
+        return videos[row.video].footage.span(row)
+
     labelled = [clip for clip in clips if clip.label]
     spans = collections.defaultdict(list)
     for clip in labelled:

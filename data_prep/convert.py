@@ -7,23 +7,22 @@ from pathlib import Path
 from typing import Any
 
 from egoaco_jax import console
-from egoaco_jax.data.index import PUBLISHERS, latest_manifest, official_footage
+from egoaco_jax.data.index import latest_manifest
 from egoaco_jax.data.versions import known_manifests
+from egoaco_jax.data.watched import WATCHED
 from egoaco_jax.errors import UserError
-from egoaco_jax.video.container import VideoError
 
-from .assemble import build_clip_index, build_manifest, describe
-from .background import clips_and_background, placed_rows
-from .filling import announce, counted, fill, in_order
+from .assemble import Indexer, build_manifest, describe
+from .background import clips_and_background, stores_background
+from .checking import check_videos
+from .filling import announce, fill
 from .footage import Footage
 from .history import History
-from .leaks import report_leaks
-from .plan import StoredVideo, digest, plan_shards, signature
-from .plausibility import check_times
+from .plan import Shard, StoredVideo, digest, plan_shards, signature
 from .publish import is_published, publish, settle
 from .reclaim import report_kept
-from .segments import Annotations, Media, Segment, listing, refuse_rows
-from .splits import is_drawn, with_splits
+from .segments import Annotations, Segment, listing
+from .successor import Successor
 from .watching import Watching, find_watched
 from .workspace import Receipt, Workspace
 
@@ -51,113 +50,132 @@ def convert(annotations: Annotations, out: Path, options: Options) -> bool:
         {name: signature(media) for name, media in annotations.media.items()},
         annotations.order,
         options.shard_frames,
-        stated and [row._replace(where="") for row in stated],
+        [options.background, *(row._replace(where="") for row in stated)],
     )
     if _is_up_to_date(workspace, recipe, options):
         console.say(f"{out} is up to date.")
         report_kept(out)
         return True
-    footages, damaged = _check(annotations, stated or [], options)
-    if watching := find_watched(annotations, stated, footages):
-        watching.announce()
-    videos = _stored_videos(annotations.segments, watching, footages, options)
-    successor = _Successor(annotations, stated, videos, damaged, History(out), options)
-    shards = plan_shards(videos.values(), options.shard_frames)
-    part, parts = options.part
-    own_shards = shards[len(shards) * (part - 1) // parts : len(shards) * part // parts]
-    if options.dry_run:
-        successor.split()
-        announce(own_shards, out, refuse=False)
-        _refuse_damaged(damaged)
-        return False
-    with workspace.locked():
-        receipts = workspace.finished(shard.key for shard in own_shards)
-    missing = [shard for shard in own_shards if _needs_work(receipts.get(shard.key), options)]
-    if len(missing) < len(own_shards):
-        console.say(f"{len(own_shards) - len(missing)} of {len(own_shards)} shards are already finished.")
-    announce(missing, out, refuse=True)
-    fill(missing, workspace, options.workers)
+    footages, damaged = check_videos(annotations.media, annotations.segments + stated, options.workers)
+    job = _Job(annotations, stated, footages, damaged, workspace, description, recipe, options)
+    return job.run(job.watching(), options.part)
 
-    with workspace.locked():
-        settle(workspace)  # Another job may have published meanwhile.
-        if is_published(out, recipe, options.skip_damaged):
-            return True
-        receipts = workspace.finished(shard.key for shard in shards)
-        for receipt in receipts.values():
-            damaged = receipt["errors"] | damaged
-        if not options.skip_damaged:
-            _refuse_damaged(damaged)
-        successor = _Successor(annotations, stated, videos, damaged, History(out), options)
-        if any(shard.key not in receipts for shard in own_shards):
-            raise UserError(f"another `prepare` changed {out} meanwhile: run this command again")
-        if waiting := len(shards) - len(receipts):
-            console.say(f"This part is done, and {waiting} shards of other parts are not.")
+
+@dataclasses.dataclass(frozen=True)
+class _Job:
+    """A conversion whose rows and videos have been checked."""
+
+    annotations: Annotations
+    stated: list[Segment]  # The background rows.
+    footages: dict[str, Footage]
+    damaged: dict[str, str]
+    workspace: Workspace
+    description: dict[str, Any]
+    recipe: str
+    options: Options
+
+    def watching(self) -> Watching | None:
+        wanted, out = self.options.background, self.workspace.folder
+        if not stores_background(self.annotations, wanted):
+            return None
+        if not (watching := find_watched(self.annotations, self.stated, self.footages)):
+            return None
+        # Background would replace its shards, and the runs that were trained on those could not go on.
+        if not (wanted or self.stated) and History(out).predates_background(
+            self.annotations.segments, self.footages
+        ):
+            console.say(
+                f"{out} keeps the frames that it has, so that its runs can go on. To learn timelines from "
+                "the time between its segments, add --background and train a new run."
+            )
+            return None
+        watching.announce()
+        return watching
+
+    def run(self, watching: Watching | None, part: tuple[int, int]) -> bool:
+        workspace, out, options = self.workspace, self.workspace.folder, self.options
+        videos = self._stored_videos(watching)
+        successor = self._successor(videos, self.damaged)
+        shards = plan_shards(videos.values(), options.shard_frames)
+        own_shards = shards[len(shards) * (part[0] - 1) // part[1] : len(shards) * part[0] // part[1]]
+        if options.dry_run:
+            successor.divided()
+            announce(own_shards, out, refuse=False)
+            _refuse_damaged(self.damaged)
             return False
+        self._fill(own_shards)
+        with workspace.locked():
+            settle(workspace)  # Another job may have published meanwhile.
+            if is_published(out, self.recipe, options.skip_damaged):
+                return True
+            receipts = workspace.finished(shard.key for shard in shards)
+            damaged = self.damaged
+            for receipt in receipts.values():
+                damaged = receipt["errors"] | damaged
+            # Time that nobody asked for must not cost a video, so these get another try without it.
+            doubtful = {name: fault for name, fault in damaged.items() if watching and watching.assumes(name)}
+            damaged = {name: fault for name, fault in damaged.items() if name not in doubtful}
+            if not (options.skip_damaged or (doubtful and len(receipts) == len(shards))):
+                _refuse_damaged(damaged)
+            if any(shard.key not in receipts for shard in own_shards):
+                raise UserError(f"another `prepare` changed {out} meanwhile: run this command again")
+            if waiting := len(shards) - len(receipts):
+                console.say(f"This part is done, and {waiting} shards of other parts are not.")
+                return False
+            if not doubtful:
+                self._publish(videos, watching, receipts, damaged)
+        if watching and doubtful:
+            faults = listing(sorted(doubtful.values()))
+            console.say(
+                f"warning: trying these videos again, without the gaps between their segments:{faults}"
+            )
+            return self.run(watching.unassumed(doubtful), (1, 1))
+        report_kept(out)
+        return True
+
+    def _stored_videos(self, watching: Watching | None) -> dict[str, StoredVideo]:
+        footages, has_flow = self.footages, self.options.has_flow
+        spans = {name: watching.runs(name) if watching else [] for name in footages}
+        for segment in self.annotations.segments:
+            if segment.video in footages:
+                spans[segment.video].append(footages[segment.video].span(segment))
+        return {name: StoredVideo(name, footage, spans[name], has_flow) for name, footage in footages.items()}
+
+    def _successor(self, videos: dict[str, StoredVideo], damaged: dict[str, str]) -> Successor:
+        successor = Successor(self.annotations, self.stated, videos, damaged, History(self.workspace.folder))
+        if not successor.segments:
+            _refuse_damaged(damaged)
+        if not self.options.overwrite:
+            successor.refuse_loss(self.options.skip_damaged)
+        return successor
+
+    def _fill(self, shards: list[Shard]) -> None:
+        with self.workspace.locked():
+            receipts = self.workspace.finished(shard.key for shard in shards)
+        missing = [shard for shard in shards if _needs_work(receipts.get(shard.key), self.options)]
+        if len(missing) < len(shards):
+            console.say(f"{len(shards) - len(missing)} of {len(shards)} shards are already finished.")
+        announce(missing, self.workspace.folder, refuse=True)
+        fill(missing, self.workspace, self.options.workers)
+
+    def _publish(
+        self,
+        videos: dict[str, StoredVideo],
+        watching: Watching | None,
+        receipts: dict[str, Receipt],
+        damaged: dict[str, str],
+    ) -> None:
+        successor = self._successor(videos, damaged)
         if damaged:
             console.say(f"Going on without these videos:{listing(sorted(damaged.values()), limit=None)}")
-        segments, placed, history = successor.split()
-        clip_index = build_clip_index(
-            segments,
-            annotations.order,
-            videos,
-            successor.footage,
-            receipts,
-            watching and watching.without(damaged),
-            placed,
-        )
-        manifest = build_manifest(description, clip_index, receipts, damaged, known_manifests(out))
-        publish(workspace, {**manifest, **history, "recipe": recipe}, clip_index)
-    report_kept(out)
-    return True
-
-
-class _Successor:
-    """The segments of the usable videos. Making one refuses to replace a dataset with another."""
-
-    def __init__(
-        self,
-        annotations: Annotations,
-        stated: list[Segment] | None,
-        videos: dict[str, StoredVideo],
-        damaged: dict[str, str],
-        history: History,
-        options: Options,
-    ) -> None:
-        self._segments = [segment for segment in annotations.segments if segment.video not in damaged]
-        self._stated = [row for row in stated or () if row.video not in damaged]
-        self._videos = videos
-        if not self._segments:
-            _refuse_damaged(damaged)
-        self._times = [videos[segment.video].footage.times(segment) for segment in self._segments]
-        self._history, self._is_official = history, annotations.name in PUBLISHERS
-        self.footage = {
-            name: official_footage(annotations.name, name) if self._is_official else video.footage.identity
-            for name, video in videos.items()
-            if name not in damaged
-        }
-        if not options.overwrite:
-            history.refuse_loss(
-                self._segments, self._times, self.footage, () if options.skip_damaged else damaged
-            )
-
-    def split(self) -> tuple[list[Segment], list[Segment], dict[str, Any]]:
-        """The segments and lone background rows with their splits, and what the dataset is to remember."""
-        if self._is_official:
-            return self._segments, [], {}
-        memory = self._history.recall(self._segments, self.footage)
-        segments = with_splits(self._segments, self.footage, memory)
-        report_leaks(segments, self._times, self.footage)
-        placed = placed_rows(
-            self._stated, segments, self.footage, lambda row: self._videos[row.video].footage.span(row)
-        )
-        memory = memory._replace(
-            trained={*memory.trained, *(row.video for row in placed if "train" in row.splits)}
-        )
-        return (
-            segments,
-            placed,
-            self._history.extended(segments, self.footage, memory, is_drawn(self._segments)),
-        )
+        segments, placed, history = successor.divided()
+        indexer = Indexer(videos, successor.footage, receipts)
+        index = indexer.clip_index(segments, self.annotations.order)
+        if watching:
+            index[WATCHED] = indexer.watched(watching.without(damaged), segments, placed).to_json()
+        earlier = known_manifests(self.workspace.folder)
+        manifest = build_manifest(self.description, index, receipts, damaged, earlier)
+        publish(self.workspace, {**manifest, **history, "recipe": self.recipe}, index)
 
 
 def _is_up_to_date(workspace: Workspace, recipe: str, options: Options) -> bool:
@@ -185,46 +203,3 @@ def _refuse_damaged(damaged: dict[str, str]) -> None:
             "Finished work is kept. Replace them and run this command again, "
             "or add --skip-damaged to go on without them."
         )
-
-
-def _check(
-    annotations: Annotations, stated: list[Segment], options: Options
-) -> tuple[dict[str, Footage], dict[str, str]]:
-    """Inspects every video. Returns the usable ones and what is wrong with the others, by name."""
-    with console.progress("Checking", len(annotations.media), "videos") as bar:
-        found = counted(in_order(_inspect, annotations.media.values(), options.workers), bar)
-        inspected = dict(zip(annotations.media, found, strict=True))
-    damaged = {name: fault for name, fault in inspected.items() if isinstance(fault, str)}
-    footages = {name: footage for name, footage in inspected.items() if isinstance(footage, Footage)}
-    rows = annotations.segments + stated
-    check_times([row for row in rows if row.video in footages], footages)
-    bad_rows = []
-    for segment in rows:
-        if segment.video in damaged:
-            continue
-        try:
-            footages[segment.video].span(segment)
-        except ValueError as error:
-            bad_rows.append(f"{segment.where}: {error}")
-        except VideoError as error:
-            damaged[segment.video] = str(error)
-            del footages[segment.video]
-    refuse_rows(bad_rows)
-    return footages, damaged
-
-
-def _stored_videos(
-    segments: list[Segment], watching: Watching | None, footages: dict[str, Footage], options: Options
-) -> dict[str, StoredVideo]:
-    spans = {name: watching.runs(name) if watching else [] for name in footages}
-    for segment in segments:
-        if segment.video in footages:
-            spans[segment.video].append(footages[segment.video].span(segment))
-    return {name: StoredVideo(name, f, spans[name], options.has_flow) for name, f in footages.items()}
-
-
-def _inspect(media: Media) -> Footage | str:
-    try:
-        return Footage(media)
-    except (VideoError, OSError) as error:
-        return str(error)

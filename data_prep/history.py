@@ -9,8 +9,10 @@ from typing import Any
 
 from egoaco_jax.data.index import CLIP_INDEX, ClipEntry, Damaged, Manifest, latest_manifest
 from egoaco_jax.data.versions import known_manifests, latest_index, read_archive
+from egoaco_jax.data.watched import WATCHED
 from egoaco_jax.errors import UserError
 
+from .footage import Footage
 from .plan import Runs, digest
 from .segments import Segment, listing
 from .splits import VALIDATION_SHARE, Memory
@@ -30,6 +32,7 @@ class History:
         self._manifest: Manifest = latest_manifest(folder) or next(iter(known_manifests(folder)), lost)
         index = self._read_index() if self._manifest else None
         self._clips = [ClipEntry(*row) for row in index["clips"]] if index else []
+        self._has_background = bool(index and WATCHED in index)
         self._is_by_name = self._manifest.get("format_version") == 1  # It did not know videos by content.
         self._trained: dict[str, str] = self._manifest.get("trained", {})  # Names by footage.
         self._held_out: dict[str, str] = self._manifest.get("held_out", {})  # Footage by name.
@@ -47,6 +50,14 @@ class History:
         with contextlib.suppress(Damaged):
             return read_archive(self._folder, self._manifest["fingerprint"])[1]
         return None
+
+    def predates_background(self, segments: list[Segment], footages: Mapping[str, Footage]) -> bool:
+        """Whether format 1 made this dataset, from segments with these times, and without background."""
+        if self._has_background or not (self._is_by_name or self._manifest.get("former_footage")):
+            return False
+        usable = footages.keys() - set(self._manifest.get("skipped_videos", ()))
+        new = {(s.video, *footages[s.video].times(s)) for s in segments if s.video in usable}
+        return not self._clips or new == {(clip.video, clip.start, clip.stop) for clip in self._clips}
 
     def refuse_loss(
         self, segments: list[Segment], times: list[Span], footage: Mapping[str, str], awaited: Collection[str]
@@ -92,10 +103,10 @@ class History:
         return Memory(trained, held_out)
 
     def extended(
-        self, segments: list[Segment], footage: Mapping[str, str], memory: Memory, is_drawn: bool
+        self, segments: list[Segment], footage: Mapping[str, str], trained: Collection[str], is_drawn: bool
     ) -> dict[str, Any]:
         """The manifest's entries for the next version's history."""
-        trained = {*memory.trained, *(segment.video for segment in segments if "train" in segment.splits)}
+        trained = {*trained, *(segment.video for segment in segments if "train" in segment.splits)}
         former = {c.footage: footage[c.video] for c in self._clips if self._is_by_name and c.video in footage}
         return {
             "trained": self._trained | {footage[video]: video for video in sorted(trained)},

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import collections
 import dataclasses
+import math
 import statistics
 from collections.abc import Collection, Iterable, Mapping
 from typing import NamedTuple
@@ -19,6 +20,12 @@ from .segments import Annotations, Segment
 # People label only part of a recording, so a gap much longer than an action may well hold some.
 MEDIANS_IN_A_GAP = 3
 ALWAYS_SHORT_SECONDS = 5.0
+
+
+class _Span(NamedTuple):
+    start: float
+    stop: float
+    ticks: range
 
 
 class _Video(NamedTuple):
@@ -44,6 +51,15 @@ class Watching:
     def without(self, videos: Collection[str]) -> Watching:
         return Watching({name: own for name, own in self.videos.items() if name not in videos}, self.limit)
 
+    def assumes(self, video: str) -> bool:
+        own = self.videos.get(video)
+        return bool(own and own.background and not own.is_stated)
+
+    def unassumed(self, videos: Iterable[str]) -> Watching:
+        """With no background in these videos."""
+        bare = {name: self.videos[name]._replace(background=[]) for name in videos}
+        return Watching(self.videos | bare, self.limit)
+
     @property
     def account(self) -> Account:
         def seconds(videos: Iterable[_Video], part: str) -> float:
@@ -55,7 +71,7 @@ class Watching:
             annotated=seconds(self.videos.values(), "annotated"),
             stated=seconds(stating, "background"),
             assumed=seconds(silent, "background"),
-            longest_assumed=self.limit if silent else None,
+            longest_assumed=self.limit,
             unused=seconds(silent, "unused"),
             unused_gaps=sum(len(video.unused) for video in silent),
             unwatched=seconds(stating, "unused"),
@@ -64,54 +80,64 @@ class Watching:
     def announce(self) -> None:
         account = self.account
         advice = (
-            "\n  To state what was watched of a video, add rows labelled `background`, over any of its "
-            "segments; with empty times, one covers it all."
+            "\nTo state what was watched of a video instead, add rows labelled `background`. They may "
+            "overlap its segments, and one with empty times covers it all."
         )
         console.say(f"{account}{advice if account.assumed or account.unused_gaps else ''}")
 
 
 def find_watched(
-    annotations: Annotations, stated: list[Segment] | None, footages: Mapping[str, Footage]
+    annotations: Annotations, stated: list[Segment], footages: Mapping[str, Footage]
 ) -> Watching | None:
-    """None if no background is to be stored, or if the videos are trimmed clips, which have none."""
-    if stated is None:
-        return None
+    """None if the videos are trimmed clips, which have no time between segments."""
     clips = [clip for clip in annotations.segments if clip.video in footages]
-    # An official clip without a label is an action whose label is withheld.
-    known = [clip for clip in clips if clip.label or annotations.name in PUBLISHERS]
-    actions, every, rows = (_spans(segments, footages) for segments in (known, clips, stated))
-    if not known or not (stated or any(own != {footages[v].timing.ticks} for v, own in actions.items())):
+    # An official clip without a label is an action whose label is withheld. A user's is unknown time.
+    is_official = annotations.name in PUBLISHERS
+    actions = _by_video((clip for clip in clips if clip.label or is_official), footages)
+    unknown = _by_video((clip for clip in clips if not (clip.label or is_official)), footages)
+    rows = _by_video((row for row in stated if row.video in footages), footages)
+    is_trimmed = all(span.ticks == footages[v].timing.ticks for v, own in actions.items() for span in own)
+    if not actions or (is_trimmed and not stated):
         return None
-    times = {(clip.video, *footages[clip.video].times(clip)) for clip in known}
-    median = statistics.median(stop - start for _, start, stop in times)
+    median = statistics.median(span.stop - span.start for own in actions.values() for span in own)
     limit = round(max(ALWAYS_SHORT_SECONDS, MEDIANS_IN_A_GAP * median), 6)
     videos = {
-        name: _divided(footages[name], merged(actions[name]), merged(every[name]), merged(rows[name]), limit)
+        name: _as_stated(footages[name], actions[name], rows[name])
+        if name in rows
+        else _as_assumed(footages[name], actions[name], unknown[name], limit)
         for name in sorted(actions.keys() | rows.keys())
     }
     return Watching(videos, limit)
 
 
-def _spans(segments: Iterable[Segment], footages: Mapping[str, Footage]) -> dict[str, set[range]]:
+def _by_video(segments: Iterable[Segment], footages: Mapping[str, Footage]) -> dict[str, set[_Span]]:
     spans = collections.defaultdict(set)
     for segment in segments:
-        if segment.video in footages:
-            spans[segment.video].add(footages[segment.video].span(segment))
+        footage = footages[segment.video]
+        spans[segment.video].add(_Span(*footage.times(segment), footage.span(segment)))
     return spans
 
 
-def _divided(
-    footage: Footage, actions: list[range], clips: list[range], stated: list[range], limit: float
-) -> _Video:
-    """`clips` also has the rows without labels, whose time is unknown."""
-    fps, ticks = footage.timing.fps, footage.timing.ticks
-    gaps = without([ticks], actions)
-    if stated:
-        return _Video(fps, actions, without(stated, actions), without(gaps, stated), is_stated=True)
+def _runs(spans: Iterable[_Span]) -> list[range]:
+    return merged(span.ticks for span in spans)
+
+
+def _as_stated(footage: Footage, actions: set[_Span], rows: set[_Span]) -> _Video:
+    annotated, stated = _runs(actions), _runs(rows)
+    unused = without([footage.timing.ticks], merged(annotated + stated))
+    return _Video(footage.timing.fps, annotated, without(stated, annotated), unused, is_stated=True)
+
+
+def _as_assumed(footage: Footage, actions: set[_Span], unknown: set[_Span], limit: float) -> _Video:
+    fps, ticks, annotated = footage.timing.fps, footage.timing.ticks, _runs(actions)
+    # A gap is measured by the rows' own times, so that the rate of the stored frames does not decide.
+    stops = {span.ticks.stop: span.stop for span in sorted(actions, key=lambda span: span.stop)}
+    starts = {span.ticks.start: span.start for span in sorted(actions, key=lambda span: -span.start)}
+    end = math.inf if footage.is_cut_off else ticks.stop / fps
 
     def is_short(gap: range) -> bool:
-        """Rounding can add a tick to a gap. The last one of a file that was cut off has no known length."""
-        return len(gap) < limit * fps + 1 and not (footage.is_cut_off and gap.stop == ticks.stop)
+        return round(starts.get(gap.stop, end) - stops.get(gap.start, gap.start / fps), 6) <= limit
 
+    gaps = without([ticks], annotated)
     short = [gap for gap in gaps if is_short(gap)]
-    return _Video(fps, actions, without(short, clips), without(gaps, short), is_stated=False)
+    return _Video(fps, annotated, without(short, _runs(unknown)), without(gaps, short), is_stated=False)

@@ -171,7 +171,7 @@ def parse_index(content: bytes, manifest: Manifest, path: Path) -> dict[str, Any
         for row in index["clips"]:
             row[FORMAT_1_COLUMNS:] = added[row[1]]
         return {"columns": ClipEntry._fields, "clips": index["clips"], "splits": index["splits"]}
-    except (ValueError, LookupError, TypeError) as error:
+    except (ValueError, LookupError, TypeError, ZeroDivisionError) as error:
         raise Damaged.at(path, error) from None
 
 

@@ -33,6 +33,10 @@ class Stretch:
         first = clip.entry.first_tick - self.frames.entry.first_tick
         return range(max(first, 0), min(first + clip.num_frames, self.frames.num_frames))
 
+    def gaps(self) -> list[range]:
+        """The frames that are background."""
+        return without([range(self.frames.num_frames)], merged(map(self.span, self.clips)))
+
 
 def find_stretches(
     dataset: Dataset, watched: Watched, split: str, entries: Sequence[ClipEntry], rows: Iterable[int]
@@ -49,7 +53,7 @@ def find_stretches(
     own, foreign = _ticks_by_footage(clips), _ticks_by_footage(outsiders)
     actions = {footage: merged(ticks) for footage, ticks in own.items()}
     if is_of_folds(split) and split not in list(dataset):
-        for footage in _background_only(spans, clips, outsiders, is_held_out(split)):
+        for footage in _background_only(entries, spans, clips, outsiders, is_held_out(split)):
             own[footage].append(_ALL_TIME)
     else:
         placed_here = {(row.footage, row.ticks) for row in watched.placed if split in row.splits}
@@ -88,10 +92,14 @@ def _by_video(entries: Iterable[ClipEntry]) -> dict[str, list[ClipEntry]]:
 
 
 def _background_only(
-    spans: list[ClipEntry], clips: list[ClipEntry], outsiders: list[ClipEntry], is_held_out: bool
+    entries: Sequence[ClipEntry],
+    spans: list[ClipEntry],
+    clips: list[ClipEntry],
+    outsiders: list[ClipEntry],
+    is_held_out: bool,
 ) -> set[str]:
     """The footage without clips that a fold has. It follows its recording, and trains if that has none."""
-    recording_of = recordings({span.video: span.footage for span in spans})
+    recording_of = recordings({entry.video: entry.footage for entry in (*entries, *spans)})
     inside, outside = ({recording_of[clip.video] for clip in side} for side in (clips, outsiders))
     allowed = (inside if is_held_out else set(recording_of.values())) - outside
     return {span.footage for span in spans if recording_of[span.video] in allowed} - {

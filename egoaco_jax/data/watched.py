@@ -24,29 +24,25 @@ class Account(NamedTuple):
     annotated: float
     stated: float  # Background, by rows that say so.
     assumed: float  # Background, in short gaps.
-    longest_assumed: float | None  # The limit, or None if every video states what was watched.
+    longest_assumed: float  # The limit for those.
     unused: float  # In gaps past that limit.
     unused_gaps: int
     unwatched: float  # Outside the rows of videos that state what was watched.
 
     def __str__(self) -> str:
-        background = f"{_duration(self.stated + self.assumed)} background"
-        lines = [f"Watched: {_duration(self.annotated)} in segments, and {background}."]
-        if self.assumed and self.longest_assumed:
-            lines.append(
-                f"{_duration(self.assumed)} of the background is assumed: "
-                f"the gaps of up to {_duration(self.longest_assumed)}."
-            )
-        if self.unused_gaps and self.longest_assumed:
-            gaps = f"{self.unused_gaps:,} gap{'s' * (self.unused_gaps > 1)}"
-            lines.append(
-                f"Not used: {_duration(self.unused)} in {gaps} of over {_duration(self.longest_assumed)}."
-            )
-        if self.unwatched:
-            lines.append(
-                f"Not used: {_duration(self.unwatched)} outside the rows of videos with background rows."
-            )
-        return "\n  ".join(lines)
+        limit, gaps = (
+            duration(self.longest_assumed),
+            f"{self.unused_gaps:,} gap{'s' * (self.unused_gaps > 1)}",
+        )
+        parts = [
+            (self.annotated, "in segments"),
+            (self.stated, "of background, as stated"),
+            (self.assumed, f"of background, assumed in gaps of up to {limit}"),
+            (self.unused, f"left out, in {gaps} of over {limit}"),
+            (self.unwatched, "left out, beyond the rows of videos that have background rows"),
+        ]
+        lines = (f"\n  {duration(seconds):>9} {what}" for seconds, what in parts if seconds)
+        return f"Time for timelines:{''.join(lines)}"
 
 
 class Watched(NamedTuple):
@@ -62,7 +58,7 @@ class Watched(NamedTuple):
         return self._asdict() | {"account": self.account._asdict()}
 
 
-def _duration(seconds: float) -> str:
+def duration(seconds: float) -> str:
     if seconds < 120:
         return f"{seconds:.1f} s"
     return f"{seconds / 60:.1f} min" if seconds < 7200 else f"{seconds / 3600:,.1f} h"

@@ -13,6 +13,7 @@ from egoaco_jax import console
 from egoaco_jax.data.dataset import Clip, Dataset, open_dataset
 from egoaco_jax.data.index import CONTACT_SHEET
 from egoaco_jax.data.verify import verify_records
+from egoaco_jax.data.watched import duration
 from egoaco_jax.reports.contact_sheet import check_sheet, write_sheet
 from egoaco_jax.vocabulary import names_in
 
@@ -56,6 +57,7 @@ def inspect(
         console.say(f"{opened.path} is read-only: give --sheet FILE for a contact sheet.")
     classes = {name: _count_classes(clips) for name, clips in splits.items()}
     lines = [*_overview(opened), "", *_length_table(opened, list(splits))]
+    lines += ["", *_background(opened, list(splits))]
     lines += [line for name in splits for line in _balance(name, classes[name])]
     verified = verify_records(opened) if verify else None
     if path:
@@ -102,6 +104,19 @@ def _length_table(dataset: Dataset, splits: Sequence[str]) -> list[str]:
         rows.append((name, *(f"{count:,}" for count in counts), *lengths))
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return ["  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]) for row in rows]
+
+
+def _background(dataset: Dataset, splits: Sequence[str]) -> Iterator[str]:
+    if not dataset.watched:
+        yield "No background is stored, so timelines can be neither learned nor scored."
+        return
+    yield str(dataset.watched.account)
+    for name in splits:
+        if stretches := dataset.stretches(name):
+            seconds = sum(stretch.frames.num_frames / stretch.frames.fps for stretch in stretches)
+            idle = sum(len(gap) / stretch.frames.fps for stretch in stretches for gap in stretch.gaps())
+            count, share = f"{len(stretches):,} stretch{'es' * (len(stretches) > 1)}", idle / seconds
+            yield f"  {name}: {duration(seconds)} watched in {count}, {share:.0%} of it between clips"
 
 
 def _balance(name: str, classes: dict[str, collections.Counter[str]]) -> Iterator[str]:

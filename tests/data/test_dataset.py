@@ -31,7 +31,7 @@ def dataset(tmp_path_factory):
     folder = tmp_path_factory.mktemp("format")
     write_video(folder / "videos/wide.mp4", seconds=3)
     write_video(folder / "videos/tall.mp4", seconds=0.2, draw=lambda t: clock(t).transpose(1, 0, 2).copy())
-    return prepare_rows(folder, ROWS, "--flow", "--shard-frames", 20)
+    return prepare_rows(folder, ROWS, "--flow", "--shard-frames", 20, "--no-background")
 
 
 @pytest.fixture

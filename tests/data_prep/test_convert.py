@@ -16,7 +16,7 @@ from egoaco_jax.data_prep.footage import Footage
 from tests.clocks import all_records, prepare_rows, texture, write_video
 
 ROWS = [f"{name}.mp4,{times},take,cup,train" for name in "abc" for times in ("0.2,1.5", "1,2.1", "3,4")]
-FLAGS = ("--shard-frames", 25, "--flow")
+FLAGS = ("--shard-frames", 25, "--flow", "--no-background")
 
 
 @pytest.fixture(scope="module")
@@ -58,7 +58,7 @@ def assert_unfinished(path):
 
 
 def test_workers_and_shard_size_change_no_record(folder, undisturbed):
-    dataset = prepare_rows(folder, ROWS, "--flow", "--workers", 5)
+    dataset = prepare_rows(folder, ROWS, "--flow", "--no-background", "--workers", 5)
     assert all_records(dataset) == all_records(undisturbed)
     assert [clip.entry for clip in dataset["train"]] == [clip.entry for clip in undisturbed["train"]]
 

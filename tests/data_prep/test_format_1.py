@@ -91,3 +91,17 @@ def test_what_it_trained_on_is_never_held_out_even_if_renamed(out, options):
     rows = [*("w" + row[1:] for row in SEVEN[:9]), *(row for row in SEVEN[9:] if "v4" not in row)]
     small(out, rows, **options, overwrite=True)
     assert not videos_in(out, "validation")
+
+
+def test_it_gains_background_only_when_asked_or_when_its_frames_change_anyway(out, options, capsys):
+    released = open_dataset(out)
+    assert not released.has_background and released.stretches("train") == []
+    assert [clip.time(0) for clip in released.clips()] == [clip.start for clip in released.clips()]
+    changed = shutil.copytree(out, out.with_name("changed"))
+    assert small(out, SEVEN, **options) == small(out, SEVEN, workers=2, **options) == FINGERPRINT
+    assert "add --background" in capsys.readouterr().err
+    gained = small(out, SEVEN, background=True, **options)
+    assert gained == small(out, SEVEN, **options) != FINGERPRINT
+    assert open_dataset(out).has_background and videos_in(out, "validation") == HELD_OUT
+    small(changed, SEVEN[1:], **options)
+    assert open_dataset(changed).has_background

@@ -24,7 +24,7 @@ from tests.data_prep.folders import (
 HEADER = "video,start,stop,verb,noun,split"
 OLD = rows_of("relabel_before")[:6]
 NEW = [*OLD[:3], "v1.mp4,1,5,wash,pan,train"]  # One shard is kept, and one is replaced.
-OPTIONS = {"header": HEADER, "shard_frames": 8}
+OPTIONS = {"header": HEADER, "shard_frames": 8, "background": False}
 
 
 @pytest.fixture(scope="module")
@@ -87,6 +87,7 @@ def test_a_failure_at_any_step_loses_nothing(versions, tmp_path, monkeypatch, ow
 @pytest.mark.slow
 def test_a_kill_at_any_step_loses_nothing(versions, tmp_path):
     flags = ["--videos", FAULTS / "videos", "--short-side", 16, "--fps", 2, "--shard-frames", 8]
+    flags.append("--no-background")
     switched = []
     for limit in itertools.count():
         out = shutil.copytree(versions[0].path, tmp_path / f"dataset{limit}")
@@ -118,7 +119,7 @@ def test_a_disk_that_fills_at_any_step_loses_nothing(versions, disk, tmp_path):
         reader = open_dataset(out)
         (disk / "ballast").write_bytes(bytes(shutil.disk_usage(disk).free - room))
         try:
-            small(out, table, shard_frames=8)
+            small(out, table, **OPTIONS)
             break
         except UserError as error:
             assert "room" in str(error)
@@ -134,9 +135,9 @@ def test_a_disk_that_fills_at_any_step_loses_nothing(versions, disk, tmp_path):
 def test_a_read_only_dataset_opens_and_is_refused_as_an_output_before_any_work(
     versions, disk, tmp_path, capsys
 ):
-    small(out := disk / "dataset", old := write_table(tmp_path / "old", OLD, HEADER), shard_frames=8)
+    small(out := disk / "dataset", old := write_table(tmp_path / "old", OLD, HEADER), **OPTIONS)
     subprocess.run(["mount", "-o", "remount,ro", disk], check=True)
-    assert small(out, old, shard_frames=8) == versions[0].fingerprint
+    assert small(out, old, **OPTIONS) == versions[0].fingerprint
     reader = open_dataset(out)
     capsys.readouterr()
     for folder in (out, disk / "new/dataset"):

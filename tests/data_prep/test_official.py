@@ -227,3 +227,33 @@ def test_footage_goes_by_the_public_id(tmp_path, tree):
     by_videos, by_frames = ({clip.video: clip.footage for clip in route.clips()} for route in routes)
     assert by_videos == by_frames == {video: official_footage("epic55", video) for video in VIDEOS}
     assert len(set(by_videos.values())) == 2
+
+
+@pytest.mark.parametrize("route", ["--frames", pytest.param("--videos", marks=pytest.mark.slow)])
+def test_on_request_epics_whole_videos_are_watched_also_without_labels(tmp_path, tree, route):
+    segments = [(VIDEOS[0], 0.5, 1), (VIDEOS[0], 1.2, 1.5), (VIDEOS[1], 1, 1.5)]
+    annotations = synthetic_epic100(tmp_path / "annotations", segments)
+    *train, test = read_rows(annotations / "EPIC_100_train.csv")
+    miniatures.write_rows(annotations / "EPIC_100_train.csv", train)
+    miniatures.write_rows(annotations / "EPIC_100_test_timestamps.csv", [test])
+    arguments = "epic100", annotations, tmp_path / "out", route, tree, "--flow", "--splits", "train", "test"
+    prepare(*arguments)
+    assert not open_dataset(tmp_path / "out").has_background
+    prepare(*arguments, "--background")
+    dataset = open_dataset(tmp_path / "out")
+    for split, video in zip(("train", "test"), VIDEOS, strict=True):
+        (stretch,) = dataset.stretches(split)
+        frames, everywhere = stretch.frames, range(stretch.frames.num_frames)
+        assert (frames.video, frames.participant, frames.fps) == (video, video[:3], official_rate(video))
+        assert (frames.start, frames.stop) == pytest.approx((0, 2), abs=0.04)
+        assert [clip.id for clip in stretch.clips] == [clip.id for clip in dataset[split]]
+        expected = [frames.time(index) for index in everywhere]
+        np.testing.assert_allclose(read_clocks(frames.frames()), expected, atol=0.035)
+        np.testing.assert_allclose(read_clocks(frames.flow(everywhere, 1)[..., 0]), expected, atol=0.07)
+
+
+def test_egtea_has_no_background_to_store(tmp_path, shared_data):
+    annotations = miniatures.egtea_tree(tmp_path, shared_data)
+    with pytest.raises(SystemExit, match=r"cut into clips.*leave out --background"):
+        prepare("egtea", annotations, tmp_path / "out", "--videos", tmp_path, "--background")
+    assert not (tmp_path / "out").exists()

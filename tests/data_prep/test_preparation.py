@@ -68,7 +68,7 @@ def test_single_labels(tmp_path, capsys):
         "train": {"action": {"make tea": 1, "stir": 1}},
         "validation": {"action": {"stir": 1}},
     }
-    assert (found.clips, found.verified_records) == ({"train": 2, "validation": 1}, 6)
+    assert (found.clips, found.verified_records) == ({"train": 2, "validation": 1}, 2 * 12)
     assert "train 2 2 1" in " ".join(str(found).split()) and found.sheet.is_file()
     assert small(out, [row.replace("tea", "soup") for row in rows], "video,start,stop,label") != first
 

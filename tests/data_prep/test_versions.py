@@ -18,7 +18,9 @@ from tests.data_prep.folders import (
 )
 
 SEVEN = rows_of("seven_videos")
+# Other frames are stored, since the first ones are no longer watched.
 SHIFTED = [row.replace(",0,1.5", ",0.5,2") for row in SEVEN]
+SHIFTED += [f"v{number}.mp4,0.5,,background," for number in range(7)]
 RELABELLED = [row.replace("cup", "mug") for row in SEVEN]
 
 
@@ -78,7 +80,7 @@ def test_a_copy_without_the_work_folder_opens_and_its_reader_is_safe(out, origin
 
 def test_copies_of_a_video_may_fill_equal_shards(tmp_path):
     rows = ["v0.mp4,0,2,take,cup", "copies/v0 (1).mp4,0,2,take,cup"]
-    small(out := tmp_path / "dataset", rows, shard_frames=4)
+    small(out := tmp_path / "dataset", rows, shard_frames=4, background=False)
     assert len(shard_files(out)) == 2
     assert_tfds_agrees(out)
 
