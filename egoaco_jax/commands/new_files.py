@@ -43,7 +43,7 @@ class NewFiles:
         ) as file:
             write(file)
             file.seek(0)
-            self._contents[path] = file.buffer.read()
+            self._contents[path] = bytes(file.buffer.read())
 
     def write(self, is_complete: bool) -> list[epath.Path]:
         written = [self._write(path, content) for path, content in self._contents.items()]
