@@ -14,13 +14,12 @@ CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser") or shuti
 PATIENCE = 60_000  # milliseconds
 _QUIET = ["--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking"]
 _QUIET += ["--disable-component-update", "--disable-sync"]
-_UNTIL = """async () => {
-    const video = document.querySelector("video");
-    while (!(%s)) {
-        if (performance.now() > (video.deadline ??= performance.now() + %d)) throw Error("the video is stuck");
+_UNTIL_STILL = """async (patience) => {
+    const [video, deadline] = [document.querySelector("video"), performance.now() + patience];
+    while (!video.paused || video.seeking || video.readyState < video.HAVE_CURRENT_DATA) {
+        if (performance.now() > deadline) throw Error("the video is stuck");
         await new Promise(requestAnimationFrame);
     }
-    delete video.deadline;
 }"""
 
 
@@ -53,7 +52,7 @@ class ReviewPage:
 
     def wait_for_picture(self) -> None:
         """Until the video has stopped, and shows the frame at the playhead."""
-        self.page.evaluate(_UNTIL % ("video.paused && !video.seeking && video.readyState >= 2", PATIENCE))
+        self.page.evaluate(_UNTIL_STILL, PATIENCE)
 
     def press(self, *keys: str) -> None:
         for key in keys:

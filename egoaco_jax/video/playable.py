@@ -47,7 +47,7 @@ def write_copy(info: VideoInfo, path: Path) -> None:
     rate = Fraction(info.rate).limit_denominator(100_000)
     partial = path.with_name(f".{path.name}.partial")
     try:
-        with av.open(f"file:{partial}", "w", format="mp4") as output:
+        with reading(info.path), av.open(f"file:{partial}", "w", format="mp4") as output:
             # Key frames twice a second and no reordering make scrubbing quick.
             options = {"preset": "superfast", "crf": "25", "g": str(max(1, round(rate / 2))), "bf": "0"}
             video = output.add_stream("libx264", rate, options, height=size[0], width=size[1])

@@ -7,7 +7,7 @@ const INTO_FRAME = 0.49; // Where in a frame's time the picture is taken, as in 
 
 export class Player {
   #video = byId("video");
-  #until = Infinity;
+  #until = null; // Where playing will stop.
   #isSeekDue = false;
   #request = 0;
   time = 0;
@@ -17,7 +17,10 @@ export class Player {
     this.#video.addEventListener("seeked", () => this.#isSeekDue && this.#show());
     this.#video.addEventListener("timeupdate", () => this.#follow());
     this.#video.addEventListener("play", () => this.#follow());
-    this.#video.addEventListener("ended", () => this.seek(this.work.snap(this.#until, -1)));
+    this.#video.addEventListener(
+      "ended",
+      () => this.#video.ended && this.#until && this.seek(this.work.snap(this.#until, -1)),
+    );
     // What plays in a hidden tab is not seen, and must not count as played.
     document.addEventListener("visibilitychange", () => document.hidden && this.pause());
   }
@@ -59,6 +62,7 @@ export class Player {
   seek(time) {
     const { work } = this;
     this.#video.pause();
+    this.#until = null;
     this.time = clamp(work.snap(time), work.start, work.snap(work.stop, -1));
     // A seek that interrupts another shows neither, and a drag would show no picture until it ends.
     if (this.#video.seeking) this.#isSeekDue = true;
@@ -80,7 +84,9 @@ export class Player {
   #show() {
     const { fps } = this.work.video;
     this.#isSeekDue = false;
-    this.#video.currentTime = (Math.round((this.time * fps) / 1000) + INTO_FRAME) / fps;
+    const seconds = (Math.round((this.time * fps) / 1000) + INTO_FRAME) / fps;
+    // From its very end, a video would play from its beginning.
+    this.#video.currentTime = Math.min(seconds, this.#video.duration - 0.001 || seconds);
   }
 
   #frameAt(seconds) {
@@ -90,6 +96,7 @@ export class Player {
   #follow() {
     cancelAnimationFrame(this.#request);
     if (!this.isPlaying) return;
+    this.#until ??= this.work.stop; // The browser's own controls can start it too.
     const last = this.work.snap(this.#until, -1);
     this.time = Math.max(this.time, this.#frameAt(this.#video.currentTime));
     if (this.time >= last) return this.seek(last);

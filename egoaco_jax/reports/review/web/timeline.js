@@ -143,7 +143,7 @@ export class Timeline {
     const { pieces } = work;
     const side = edge === "start" ? -1 : 1;
     let far = index + side;
-    while (pieces[far] && !pieces[far].label && pieces[far + side]) far += side;
+    while (pieces[far]?.label === null && pieces[far + side]?.label === null) far += side;
     const outer = pieces[far] ? work.snap(pieces[far][edge], pieces[far].label ? -side : 0) : work[edge];
     const inner = work.snap(pieces[index][side < 0 ? "stop" : "start"], side);
     let tops = [];
