@@ -90,7 +90,7 @@ def placed_rows(
 
 def _recordings_splits(rows: list[Segment], footage: Mapping[str, str]) -> dict[str, tuple[str, ...]]:
     """For each recording, the splits that hold all of it. A segment may have a row in each of several."""
-    splits = collections.defaultdict(set)
+    splits: dict[tuple[str, float | None, float | None], set[str]] = collections.defaultdict(set)
     for row in rows:
         splits[row.video, row.start, row.stop].update(row.splits)
     recording_of, common = recordings(footage), dict[str, set[str]]()
