@@ -71,6 +71,10 @@ class ReviewPage:
         return Selected(start, stop, self.text("label"), self.text("state").startswith("✓"))
 
     @property
+    def time(self) -> float:
+        return parse_time(self.text("clock"))
+
+    @property
     def view(self) -> tuple[float, float]:
         start, stop = (self.page.get_attribute("#lanes", f"data-{edge}") for edge in ("start", "stop"))
         return float(start or 0) / 1000, float(stop or 0) / 1000

@@ -15,6 +15,7 @@ from egoaco_jax.video.container import reading
 from egoaco_jax.video.decoder import Decoder
 from egoaco_jax.video.frames import FrameSettings, fitted
 from egoaco_jax.video.probe import VideoInfo
+from egoaco_jax.video.track import Track
 
 # By FFmpeg's name for the container and the file's suffix. HEVC plays only on some hardware.
 _PLAYED = {
@@ -34,8 +35,20 @@ def needs_copy(info: VideoInfo) -> bool:
         is_played = codec.codec.canonical_name in codecs and codec.pix_fmt in ("yuv420p", "yuvj420p")
         is_first = track.stream is container.streams.video[0]
         is_on_time = bool(container.duration) and max(abs(track.origin), info.begin) < 0.01 / info.rate
+        is_right = is_played and is_first and is_on_time and not _seeks_late(track, info)
     is_mirrored = (info.transposed + len(info.flipped_axes)) % 2 == 1
-    return not (is_played and is_first and is_on_time) or is_mirrored or info.is_irregular
+    return not is_right or is_mirrored or info.is_irregular
+
+
+def _seeks_late(track: Track, info: VideoInfo) -> bool:
+    """Chromium goes by decoding times, whose lead varies where reordered frames come at a varying rate."""
+    depth, index = track.stream.codec_context.reorder_depth, track.stream.index_entries
+    if not depth or len(index) <= depth:
+        return False
+    times = np.array([track.seconds(entry.timestamp) for entry in index])
+    leads = (times[depth:] - times[:-depth])[[entry.is_keyframe for entry in index][:-depth]]
+    length = track.seconds(track.stream.duration) or info.end
+    return bool(leads.size and np.ptp(leads) > np.median(np.diff(times)) / 2) or length < info.last
 
 
 def write_copy(info: VideoInfo, path: Path) -> None:

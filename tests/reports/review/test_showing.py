@@ -36,7 +36,8 @@ def test_a_time_shows_the_frame_of_that_time(visit, tmp_path):
     uneven = np.cumsum([0] + [0.04] * 20 + [0.13, 0.04, 0.31] * 3).round(3)
     videos = {  # With whether each needs a copy.
         write_video(tmp_path / "steady.mp4", 2, "30000/1001"): False,
-        write_video(tmp_path / "uneven.mp4", rate=25, times=uneven): False,
+        write_video(tmp_path / "uneven.mp4", rate=25, times=uneven, options={"bf": "0"}): False,
+        write_video(tmp_path / "reordered.mp4", rate=25, times=uneven): True,
         write_video(tmp_path / "late.mp4", rate=25, times=5 + np.arange(50) / 25): True,
         write_video(tmp_path / "stream.ts", 2, 25): True,
         write_video(tmp_path / "old.avi", 2, 12, codec="mpeg4"): True,
