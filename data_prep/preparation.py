@@ -19,16 +19,11 @@ from .background import separated
 from .convert import Options, convert
 from .egtea import read_egtea
 from .epic import read_epic
+from .kinds import KINDS
+from .marks import Choices
 from .official import Request
-from .own_tables import read_segment_tables
 from .segments import Segment
 
-KINDS = {
-    "csv": "your own videos and a table of segments",
-    "epic55": "EPIC-KITCHENS-55",
-    "epic100": "EPIC-KITCHENS-100",
-    "egtea": "EGTEA Gaze+",
-}
 _SHOWN_NAMES = 30
 
 AnyPath = str | os.PathLike[str]
@@ -56,13 +51,23 @@ class Prepared:
 def prepare(
     kind: str = "csv",
     *,
-    annotations: AnyPath | Sequence[AnyPath],
+    annotations: AnyPath | Sequence[AnyPath] = (),
     out: AnyPath,
     videos: AnyPath | None = None,
     frames: AnyPath | None = None,
     columns: Mapping[str, str] | None = None,
     encoding: str | None = None,
     sheet: str | None = None,
+    tier: str | Sequence[str] = (),
+    noun_tier: str | Sequence[str] = (),
+    camera: int | None = None,
+    subject: str | Sequence[str] = (),
+    observation: str | Sequence[str] = (),
+    modifier: int | None = None,
+    annotator: str | int | Sequence[str | int] = (),
+    frame_rate: float | None = None,
+    drafts: bool = False,
+    pairs: bool = False,
     fps: float | None = None,
     participants: str | Sequence[str] = (),
     splits: str | Sequence[str] = (),
@@ -81,16 +86,31 @@ def prepare(
     """`egoaco prepare KIND`. Each argument is the flag of the same name."""
     if kind not in KINDS:
         raise UserError(f"there is no kind {kind!r} of annotations: choose from {', '.join(KINDS)}")
-    if kind == "csv":
-        _refuse_given(kind, frames=frames, participants=participants, splits=splits)
-    else:
-        _refuse_given(kind, columns=columns, encoding=encoding, sheet=sheet, fps=fps)
+    read, takes = KINDS[kind].read, KINDS[kind].arguments
+    choices = Choices(
+        tier=_names(tier),
+        noun_tier=_names(noun_tier),
+        camera=None if camera is None else _between("camera", camera, 1, 99),
+        subject=_names(subject),
+        observation=_names(observation),
+        modifier=None if modifier is None else _between("modifier", modifier, 0, 99),
+        annotator=_names(annotator),
+        frame_rate=None if frame_rate is None else _between("frame-rate", frame_rate, 1.0, MAX_FPS),
+        drafts=drafts,
+        pairs=pairs,
+        columns=columns,
+        encoding=encoding,
+        sheet=sheet,
+    )
+    others = {"annotations": annotations, "frames": frames, "participants": participants, "splits": splits}
+    _refuse_others(kind, vars(choices) | others | {"fps": fps})
     if (videos is None) == (frames is None):
-        raise UserError("give --videos" + ("" if kind == "csv" else " or --frames, and not both"))
+        raise UserError("give --videos" + ("" if read else " or --frames, and not both"))
     several = annotations if isinstance(annotations, list | tuple) else [annotations]
-    paths = list(dict.fromkeys(_path("annotations", path) for path in several))
-    if not paths or (kind != "csv" and len(paths) > 1):
-        raise UserError(f"--annotations takes {'one or more tables' if kind == 'csv' else 'one folder'}")
+    named = (_path("annotations", path) for path in several if "annotations" in takes)
+    paths = list({os.path.realpath(path): path for path in named}.values())
+    if "annotations" in takes and (not paths or (not read and len(paths) > 1)):
+        raise UserError(f"--annotations takes {f'one or more {KINDS[kind].files}' if read else 'one folder'}")
     root, folder = _path("videos", videos) if frames is None else _path("frames", frames), _path("out", out)
     settings = FrameSettings(
         _between("short-side", short_side, 16, 2160),
@@ -107,8 +127,8 @@ def prepare(
         overwrite,
         background,
     )
-    if kind == "csv":
-        table = read_segment_tables(paths, root, settings, columns, encoding, sheet)
+    if read:
+        table = read(paths, root, settings, choices)
     else:
         chosen = _words(participants, str.upper), _words(splits, str.lower)
         request = Request(paths[0], root, frames is not None, settings, *chosen, flow and not compute_flow)
@@ -136,9 +156,14 @@ def _show(classes: dict[str, tuple[str, ...]]) -> None:
         console.say(f"{len(names):,} {task}{'s' * (len(names) > 1)}: {', '.join(names[:_SHOWN_NAMES])}{rest}")
 
 
-def _refuse_given(kind: str, **arguments: Any) -> None:
-    if given := [f"--{name}" for name, value in arguments.items() if value]:
-        raise UserError(f"`prepare {kind}` does not take {' or '.join(given)}")
+def _refuse_others(kind: str, arguments: Mapping[str, Any]) -> None:
+    given = (name for name, value in arguments.items() if value and name not in KINDS[kind].arguments)
+    if flags := [f"--{name.replace('_', '-')}" for name in given]:
+        raise UserError(f"`prepare {kind}` does not take {' or '.join(flags)}")
+
+
+def _names(names: Any) -> tuple[str, ...]:
+    return tuple(map(str, [names] if isinstance(names, str | int) else names or ()))
 
 
 def _path(flag: str, path: Any) -> Path:

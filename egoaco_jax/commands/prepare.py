@@ -6,11 +6,30 @@ import re
 from typing import Any
 
 from egoaco_jax.data_prep.convert import Options
-from egoaco_jax.data_prep.preparation import KINDS, prepare
+from egoaco_jax.data_prep.kinds import KINDS, Kind
+from egoaco_jax.data_prep.preparation import prepare
 from egoaco_jax.errors import UserError
 from egoaco_jax.video.frames import FrameSettings
 
 _SEVERAL: dict[str, Any] = {"nargs": "+", "action": "extend"}
+_NAMES: dict[str, Any] = {**_SEVERAL, "default": [], "metavar": "NAME"}
+# Each kind of a user's own annotations takes some of these.
+_OWN_FLAGS: dict[str, dict[str, Any]] = {
+    "columns": {**_NAMES, "metavar": "OURS=HEADING", "help": "as in video=File start=Onset"},
+    "encoding": {"help": "of a text table, as in cp1251"},
+    "sheet": {"help": "the name of a workbook's sheet"},
+    "tier": {**_NAMES, "help": "the tiers or tags that hold the labels, or the verbs"},
+    "noun_tier": {**_NAMES, "help": "those that hold their nouns, in the same order"},
+    "subject": {**_NAMES, "help": "take only these subjects' states (default: all)"},
+    "observation": {**_NAMES, "help": "take only these observations (default: all)"},
+    "modifier": {"type": int, "metavar": "N", "help": "the modifier that is the noun, or 0 for no nouns"},
+    "camera": {"type": int, "metavar": "N", "help": "which of the videos that play side by side, from 1"},
+    "frame_rate": {"type": float, "metavar": "RATE", "help": "the frameRate of the labelling config"},
+    "annotator": {**_NAMES, "help": "whose annotations, by number or email, in order of preference"},
+    "drafts": {"action": "store_true", "help": "also take a model's drafts that nobody has corrected"},
+    "pairs": {"action": "store_true", "help": "each folder is a verb, and holds a folder for each noun"},
+    "fps": {"type": float, "help": "frames stored a second (default: the video's)"},
+}
 
 
 class _Once(argparse.Action):
@@ -24,22 +43,27 @@ class _Once(argparse.Action):
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     kinds = parser.add_subparsers(dest="kind", metavar="KIND", required=True)
-    for kind, summary in KINDS.items():
-        subparser = kinds.add_parser(kind, help=summary, description=summary, allow_abbrev=False)
-        _add_inputs(subparser, kind)
+    for name, kind in KINDS.items():
+        subparser = kinds.add_parser(name, help=kind.summary, description=kind.summary, allow_abbrev=False)
+        if kind.read:
+            _add_own_inputs(subparser, kind)
+        else:
+            _add_official_inputs(subparser)
         _add_options(subparser)
 
 
-def _add_inputs(parser: argparse.ArgumentParser, kind: str) -> None:
+def _add_own_inputs(parser: argparse.ArgumentParser, kind: Kind) -> None:
     add = parser.add_argument
-    if kind == "csv":
-        add("--annotations", required=True, **_SEVERAL, metavar="TABLE", help="CSV files or workbooks")
-        add("--videos", action=_Once, required=True, help="the folder that holds the videos")
-        add("--columns", **_SEVERAL, default=[], metavar="OURS=HEADING", help="as in video=File start=Onset")
-        add("--encoding", help="of a text table, as in cp1251")
-        add("--sheet", help="the name of a workbook's sheet")
-        add("--fps", type=float, help="frames stored a second (default: the video's)")
-        return
+    if "annotations" in kind.arguments:
+        add("--annotations", required=True, **_SEVERAL, metavar="FILE", help=kind.files)
+    add("--videos", action=_Once, required=True, help="the folder that holds the videos")
+    for name, flag in _OWN_FLAGS.items():
+        if name in kind.arguments:
+            add(f"--{name.replace('_', '-')}", **flag)
+
+
+def _add_official_inputs(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
     add(
         "--annotations",
         action=_Once,
