@@ -16,8 +16,8 @@ from .background import is_background
 from .headings import Headings, unit_of
 from .locate import VideoFinder
 from .own_names import ClassNames, is_usual_split, split_name
-from .own_rows import finished
-from .segments import Annotations, Media, Segment, listing, refuse_rows
+from .own_segments import label_of, own_annotations
+from .segments import Annotations, Segment, listing, refuse_rows
 from .tables import Row, Table, find_table
 
 _TIMES = ("start", "stop")
@@ -52,9 +52,7 @@ def read_segment_tables(
     }
     finder = VideoFinder(videos)
     by_table = {source.table.name: _read_segments(source, names, finder, videos) for source in sources}
-    segments = finished(by_table)
-    media = {video: Media(videos / video, settings) for video in dict.fromkeys(s.video for s in segments)}
-    return Annotations("csv", segments, media, settings)
+    return own_annotations(by_table, videos, settings)
 
 
 def _read_source(table: Table, headings: Headings) -> _Source:
@@ -103,7 +101,8 @@ def _read_segments(
         where = f"{source.table.name}, row {row.number}"
         try:
             start, stop = _times(row.cells, source)
-            label, split = _label(row.cells, source, names), split_name(row.cells.get("split", ""))
+            label = label_of([names[task].of(row.cells[task]) for task in source.tasks])
+            split = split_name(row.cells.get("split", ""))
             if not row.cells["video"]:
                 raise ValueError("the video is empty")
             if (video := finder.find(row.cells["video"])) is None:
@@ -154,12 +153,3 @@ def _times(cells: dict[str, str], source: _Source) -> tuple[float | None, float 
     if stop is not None and stop <= (start or 0):
         raise ValueError(f"the stop, {cells['stop']}, must come after the start, {cells['start'] or 0}")
     return start, stop
-
-
-def _label(cells: dict[str, str], source: _Source, names: dict[str, ClassNames]) -> tuple[str, ...] | None:
-    parts = [names[task].of(cells[task]) for task in source.tasks]
-    if any(parts) and not all(parts) and not is_background((parts[0] or "",)):
-        raise ValueError(
-            f"the {'noun' if parts[0] else 'verb'} is empty: give both verb and noun, or neither"
-        )
-    return tuple(filter(None, parts)) or None
