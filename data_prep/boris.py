@@ -82,7 +82,7 @@ def _events(path: Path, choices: Choices) -> list[Event]:
         for name, place in last.items()
         if name in (*_REQUIRED, "subject") or re.fullmatch(r"modifier #\d+", name)
     }
-    blank = dict.fromkeys(_OPTIONAL, "")
+    blank = dict.fromkeys(_OPTIONAL, "") | {"time offset (s)": "0"}
     return [Event(f"{table.name}, row {row.number}", blank | row.cells) for row in table.rows(places)]
 
 

@@ -41,8 +41,8 @@ def playlist(source: str, events: list[Event], camera: int, collector: Collector
 def pieces(state: Event, files: list[Played]) -> Iterator[tuple[str, float, float]]:
     """A state's part in each video that it touches."""
     cells = state.cells
-    offset = _seconds(cells["time offset (s)"] or "0")
-    start, stop = (_seconds(cells[name]) - offset for name in ("start (s)", "stop (s)"))
+    offset = _seconds(cells["time offset (s)"], "time offset (s)")
+    start, stop = (_seconds(cells[name], name) - offset for name in ("start (s)", "stop (s)"))
     if stop <= start:
         raise ValueError(f"the stop, {cells['stop (s)']}, must come after the start, {cells['start (s)']}")
     if stop <= 0 or start >= files[-1].stop or stop > files[-1].stop + _SLACK_SECONDS:
@@ -72,7 +72,7 @@ def _stated(source: str, cells: dict[str, str], camera: int, collector: Collecto
         paths = [";".join(paths)]  # One video, whatever is in its name.
     if len(lengths) != len(paths) or {"", "NA"} & set(lengths):
         return _measured(source, paths, collector)
-    return _in_turn(paths, list(map(_seconds, lengths)))
+    return _in_turn(paths, [_seconds(length, "media duration (s)") for length in lengths])
 
 
 def _pieced_together(source: str, events: list[Event], collector: Collector) -> list[Played]:
@@ -86,7 +86,8 @@ def _pieced_together(source: str, events: list[Event], collector: Collector) -> 
     if not (files := _measured(source, paths, collector)):
         return []
     total = events[0].cells["total length"]
-    if total not in ("", "NA") and abs(_seconds(total) - files[-1].stop) > _SLACK_SECONDS * len(files):
+    unnamed = 0.0 if total in ("", "NA") else _seconds(total, "total length") - files[-1].stop
+    if abs(unnamed) > _SLACK_SECONDS * len(files):
         raise ValueError(
             f"it lasts {total} s, but the videos that it names last {files[-1].stop:.3f} s, so its times "
             "cannot be placed. Check --videos, or export it from a current BORIS, which lists every video"
@@ -96,7 +97,7 @@ def _pieced_together(source: str, events: list[Event], collector: Collector) -> 
 
 def _start(event: Event) -> float:
     try:
-        return _seconds(event.cells["start (s)"])
+        return _seconds(event.cells["start (s)"], "start (s)")
     except ValueError as error:
         raise UserError(f"{event.where}: {error}") from None
 
@@ -113,6 +114,11 @@ def _in_turn(paths: list[str], lengths: list[float]) -> list[Played]:
     return [Played(path, *times) for path, times in zip(paths, bounds, strict=True)]
 
 
-def _seconds(text: str) -> float:
+def _seconds(text: str, column: str) -> float:
     """With an offset, times may be negative or count from 1970."""
-    return float(text.replace(",", ".")) if re.fullmatch(r"-?\d{1,12}([.,]\d+)?", text) else parse_time(text)
+    if re.fullmatch(r"-?\d{1,12}([.,]\d+)?", text):
+        return float(text.replace(",", "."))
+    try:
+        return parse_time(text)
+    except ValueError:
+        raise ValueError(f"{text[:100]!r} is not a time: {column.capitalize()} takes seconds") from None

@@ -83,7 +83,8 @@ def _tiers(root: Element) -> dict[str, list[Span]]:
     # A slot without a value lies between the timed ones that annotations lead to on either side.
     earliest = _Ends({stop: start for start, stop in slots.values() if not values[stop]})
     latest = _Ends({start: stop for start, stop in slots.values() if not values[start]})
-    parents, divided = {}, set()
+    parents: dict[str, str] = {}
+    divided: set[str] = set()
     for tier in root.iter("TIER"):
         own = {a.attrib["ANNOTATION_ID"]: a.attrib["ANNOTATION_REF"] for a in tier.iter("REF_ANNOTATION")}
         children = collections.Counter(own.values())

@@ -29,7 +29,7 @@ def read_label_studio(
     annotators = chosen("--annotator", choices.annotator, authors)
     versions = [(task, _version(task, annotators, choices.drafts, collector.left_out)) for task in tasks]
     used = [(task, version, _rate(task, choices.frame_rate)) for task, version in versions if version]
-    if drafts := sum(version in task.predictions for task, version, _ in used):
+    if drafts := sum(not task.annotations for task, *_ in used):
         console.say(f"warning: a model's drafts are taken as labels: {drafts:,}.")
     if rates := sorted({rate for *_, rate in used}):
         console.say(f"Counting {' or '.join(f'{rate:g}' for rate in rates[:10])} frames a second.")

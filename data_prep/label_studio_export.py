@@ -110,16 +110,18 @@ def _version(entry: dict[str, Any]) -> Version:
     tiers: dict[str, list[Span]] = collections.defaultdict(list)
     others = 0
     for number, result in enumerate(entry["result"] or ()):
-        value, kind = result.get("value", {}), result.get("type")
+        value, stated = result.get("value", {}), result.get("type")
+        kind = next((key for key in (stated, *_LABEL_TYPES) if key in value), stated)
         if kind not in _LABEL_TYPES or not value.get("ranges"):
             others += 1
             continue
         for part, frames in enumerate(value["ranges"]):
-            first, last = frames.get("start"), frames.get("end")
-            is_timed = first is not None and last is not None
-            if is_timed and not 0 <= first <= last < math.inf:
-                raise ValueError(f"a range runs from frame {first} to {last}")
-            bounds = max(0.0, float(first or 0) - 1), math.inf if last is None else float(last)
+            start, end = frames.get("start"), frames.get("end")
+            is_timed = start is not None and end is not None
+            first, last = float(start or 0), math.inf if end is None else float(end)
+            if not 0 <= first <= last or math.inf in (first, last if is_timed else 0):
+                raise ValueError(f"a range runs from frame {start} to {end}")
+            bounds = max(0.0, first - 1), last
             region = f"{result.get('id', number)}/{part}"
             spans = (Span(*bounds, tidy(text), region, is_timed) for text in value.get(kind) or [""])
             tiers[str(result.get("from_name", kind))] += spans

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from egoaco_jax import console
 from egoaco_jax.errors import UserError
-from egoaco_jax.text import tidy
+from egoaco_jax.text import narrow, tidy
 from egoaco_jax.video.frames import FrameSettings
 
 from .locate import VideoFinder
@@ -88,8 +88,13 @@ class Collector:
 
     def annotations(self, settings: FrameSettings, flag: str = "--annotations") -> Annotations:
         """`flag` is the one that chooses between sources."""
-        for reason, count in (+self.left_out).items():
-            console.say(f"Left out {reason}: {count:,}.")
+        counts = [f"{reason}: {count:,}." for reason, count in (+self.left_out).items()]
+        if not (self._missing or self.problems or any(mark.words for *_, mark in self._marks)):
+            raise UserError(
+                f"there is no labelled segment to prepare{listing(f'Left out {c}' for c in counts)}"
+            )
+        for count in counts:
+            console.say(f"Left out {count}")
         if self._missing:
             absent = listing(f"{path} ({where})" for path, where in self._missing.items())
             raise UserError(f"these videos are not in {self.videos}. Check them and --videos:{absent}")
@@ -103,11 +108,6 @@ class Collector:
             except ValueError as error:
                 self.problems.append(f"{where}: {error}")
         refuse_rows(self.problems + _labelled_twice(named, flag))
-        if not segments:
-            reasons = listing(f"{reason}: {count:,}" for reason, count in (+self.left_out).items())
-            raise UserError(
-                f"there is no labelled segment to prepare{'. Left out:' * bool(reasons)}{reasons}"
-            )
         unknown = [
             Segment("", v, m.start, m.stop, None, (), m.where) for _, v, m in self._marks if not m.words
         ]
@@ -142,7 +142,7 @@ def chosen(flag: str, wanted: Sequence[str], present: Iterable[str]) -> list[str
 
 
 def folded(name: str) -> str:
-    return tidy(name).casefold()
+    return narrow(tidy(name)).casefold()
 
 
 def read_bytes(path: Path) -> bytes:

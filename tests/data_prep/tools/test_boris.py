@@ -137,6 +137,7 @@ def test_a_workbook(tmp_path, videos):
         ("Start (s)", "Time", r"no column named start \(s\).*aggregated events"),
         ("2.000", "NA", "row 2: 'NA' is not a time"),
         ("2.000", "0.500", "row 2: the stop, 0.500, must come after"),
+        ("\t0\t", "\t\t", "row 2: '' is not a time: Time offset"),
         ("STATE", "START", "row 2: the behavior type is 'start'"),
         ("STATE", "POINT", "(?s)no labelled segment.*point events"),
         ("take", "", "row 2: the behavior is empty"),
