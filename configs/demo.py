@@ -18,4 +18,5 @@ def get_config() -> ConfigDict:
         stage("conv5", ("head", "@branches"), 0.15, 1e-3),
         stage("conv4", ("head", "@branches", "@trunk_top"), 0.05, 1e-4),
     )
+    config.timeline.update(train=True, members=1)
     return config

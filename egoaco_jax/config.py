@@ -89,6 +89,14 @@ def default_config() -> ConfigDict:
     config.data.test_split = "test"  # what `evaluate` scores if there is no validation split
     config.data.synthetic_clips = 0  # without `dir`, render this many training clips of a synthetic kitchen
 
+    # A temporal head, trained after the stages, finds timelines. Without one, a window slides.
+    config.timeline = ConfigDict()
+    config.timeline.train = False
+    config.timeline.step_seconds = 0.0  # between the frames that it reads; 0 to suit the labels' lengths
+    config.timeline.planes = 64
+    config.timeline.members = 4  # networks whose answers are averaged
+    config.timeline.updates = 0  # for each of them; 0 to suit the amount of video
+
     # How the job uses the machine. These may change when a run resumes.
     config.run = ConfigDict()
     config.run.dtype = "auto"  # "bfloat16" on accelerators, "float32" on a CPU

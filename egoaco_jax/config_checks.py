@@ -33,6 +33,9 @@ _RANGES = {
     "data.size": (16, 4096),
     "data.test_scale": (0.05, 1),
     "data.flow_stack": (1, 64),
+    "timeline.planes": (1, 4096),
+    "timeline.members": (1, 64),
+    "timeline.updates": (0, 1e7),
     "run.micro_batches": (1, 65536),
     "run.workers": (-1, 1024),
     "run.checkpoint_minutes": (0, 1e6),
@@ -63,6 +66,8 @@ def check_config(config: ConfigDict) -> None:
         "model.family",
         f"needs a 2D backbone, not one that reads snippets of {backbone.snippet} frames",
     )
+    if config.timeline.step_seconds:
+        _check_range("timeline.step_seconds", config.timeline.step_seconds, 0.01, 60)
 
     _require(any(stage.epochs > 0 for stage in config.stages), "stages", "needs a stage with some epochs")
     for i, stage in enumerate(config.stages):

@@ -11,6 +11,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from ml_collections import ConfigDict
 
 from egoaco_jax import models
@@ -27,9 +28,10 @@ from egoaco_jax.data.dataset import Dataset
 from egoaco_jax.data.seen import SeenFootage
 from egoaco_jax.data.views import ViewSettings
 from egoaco_jax.errors import NewerFormat
+from egoaco_jax.models.temporal import TEMPORAL, TemporalHead, TemporalSettings
 from egoaco_jax.video.frames import FrameSettings
 from egoaco_jax.vocabulary import Vocabulary
-from egoaco_jax.weights import Weights, flatten
+from egoaco_jax.weights import Weights, as_part, flatten
 
 FORMAT_VERSION = 2
 _ADDED_IN_VERSION_2 = {"training_clips": 0, "seen": SeenFootage().to_json(), "step": None, "is_best": False}
@@ -64,6 +66,7 @@ class Description:
     step: int | None = None  # how many the weights have taken, if there are weights and it is known
     is_best: bool = False  # whether they were chosen for their score in validation
     calibration: Calibration | None = None
+    temporal: TemporalSettings | None = None  # if the weights include a temporal head
 
     def __str__(self) -> str:
         return f"{self.config.model.family} on {self.config.model.backbone}: {self.vocabulary}"
@@ -120,11 +123,14 @@ class Description:
     def calibration_at(self, step: int) -> Calibration | None:
         return self.calibration if self.calibration and self.calibration.step == step else None
 
+    def footage_trained_on(self, dataset: Dataset) -> SeenFootage:
+        return SeenFootage.of(dataset, self.config.data.train_split, self.config.timeline.train)
+
     def informed_by(self, dataset: Dataset) -> Description:
         """With what `dataset` tells of the training, if it is the model's own. Format 1 recorded nothing."""
         if dataset.fingerprint != self.dataset_fingerprint or self.config.data.train_split not in dataset:
             return dataclasses.replace(self, seen=self.seen.renamed(dataset.former_footage))
-        own = SeenFootage.of(dataset, self.config.data.train_split)
+        own = self.footage_trained_on(dataset)
         clips = sum(bool(clip.label) for clip in dataset[self.config.data.train_split])
         is_complete = self.seen.is_complete or (own.is_complete and not self.config.init_from)
         seen = dataclasses.replace(self.seen | own, is_complete=is_complete)
@@ -178,7 +184,15 @@ class Description:
     def abstract_weights(self) -> Weights:
         """Every weight's shape and dtype, without computing any. A stage's settings may leave some unused."""
         model = dataclasses.replace(self, step=None).build_model()
-        return flatten(jax.eval_shape(model.init, jax.random.key(0), self.abstract_inputs(1)))
+        weights = flatten(jax.eval_shape(model.init, jax.random.key(0), self.abstract_inputs(1)))
+        return weights | self.abstract_temporal_weights()
+
+    def abstract_temporal_weights(self) -> Weights:
+        if not self.temporal:
+            return {}
+        inputs = jax.ShapeDtypeStruct((1, 1, self.temporal.inputs), jnp.float32), np.ones((1, 1), bool)
+        head = TemporalHead(self.temporal, self.vocabulary)
+        return as_part(flatten(jax.eval_shape(head.init, jax.random.key(0), *inputs)), TEMPORAL)
 
     def to_json(self) -> dict[str, Any]:
         config = config_to_json(self.config)
@@ -186,6 +200,7 @@ class Description:
         config["model"] |= {"mean": self.preprocessing.mean, "std": self.preprocessing.std}
         parts = {name: getattr(self, name).to_json() for name in ("frames", "vocabulary", "seen")}
         parts["calibration"] = self.calibration and dataclasses.asdict(self.calibration)
+        parts["temporal"] = self.temporal and dataclasses.asdict(self.temporal)
         return {"format_version": FORMAT_VERSION, **vars(self), "config": config, **parts}
 
     @classmethod
@@ -204,4 +219,5 @@ class Description:
             None if stored["step"] is None else int(stored["step"]),
             bool(stored["is_best"]),
             Calibration.from_json(stored["calibration"]) if stored.get("calibration") else None,
+            TemporalSettings(**stored["temporal"]) if stored.get("temporal") else None,
         )

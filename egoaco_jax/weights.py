@@ -26,3 +26,14 @@ def checksum(weights: Weights) -> int:
     for name in sorted(weights):
         total = zlib.crc32(np.ascontiguousarray(weights[name]).data, total)
     return total
+
+
+def part_of(weights: Weights, part: str) -> Weights:
+    """One submodule's weights, named as they would be if it stood alone."""
+    paths = {name: name.split("/") for name in weights}
+    return {"/".join([top, *rest]): weights[name] for name, (top, own, *rest) in paths.items() if own == part}
+
+
+def as_part(weights: Weights, part: str) -> Weights:
+    """The inverse of `part_of`."""
+    return {name.replace("/", f"/{part}/", 1): value for name, value in weights.items()}

@@ -20,10 +20,10 @@ class SeenFootage:
     is_complete: bool = False  # False if the model may also have seen other footage
 
     @classmethod
-    def of(cls, dataset: Dataset, split: str) -> SeenFootage:
+    def of(cls, dataset: Dataset, split: str, with_background: bool) -> SeenFootage:
         """What training on this split sees."""
         spans = [(clip.footage, (clip.start, clip.stop)) for clip in dataset[split] if clip.label]
-        for frames in (stretch.frames for stretch in dataset.stretches(split)):
+        for frames in (stretch.frames for stretch in dataset.stretches(split)) if with_background else ():
             margin = 0.5 / frames.fps  # By so much can a neighbour's times reach past its frames.
             spans.append((frames.footage, (frames.start + margin, frames.stop - margin)))
         return cls(_merged(spans), dataset.knows_footage)

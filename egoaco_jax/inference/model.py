@@ -21,6 +21,7 @@ from egoaco_jax.models import Prediction
 from egoaco_jax.models.recognizer import average_views
 from egoaco_jax.store.models import read_model
 from egoaco_jax.timelines.finder import TimelineFinder
+from egoaco_jax.timelines.live import LiveTimeline
 from egoaco_jax.timelines.segments import OnAttention, Segment
 from egoaco_jax.video.frames import FrameSource
 from egoaco_jax.video.stored import StoredVideo
@@ -99,18 +100,23 @@ class Model:
     ) -> Iterator[Segment]:
         """The actions of an untrimmed video, in order, as they are found.
 
-        A `window` of seconds, by default as long as a typical training clip, moves by `stride`, by default
-        a quarter of it. A window whose best action is less likely than `threshold` is left unnamed.
+        The temporal head finds them. If there is none, or a `window` or `stride` is given, a window of
+        seconds, by default as long as a typical training clip, moves by `stride`, by default a quarter of it.
+        What is less likely than `threshold` is left unnamed.
         """
         clip = StoredVideo(video, self.description.frames, seconds(start), seconds(stop))
         return self._finder.segments(clip, clip.path.name, window, stride, threshold, on_attention)
+
+    def live_timeline(self, fps: float, threshold: float = 0.0) -> LiveTimeline:
+        """A timeline to `feed` frames to as they come, at `fps` a second, and then to `finish`."""
+        return self._finder.live(fps, threshold)
 
     @functools.cached_property
     def fingerprint(self) -> str:
         """Changes with anything that would change the model's answers."""
         stored = self.description.to_json()
-        meaning = self.description.identity, stored["frames"], stored["calibration"], stored["clip_seconds"]
-        text = json.dumps([*meaning, checksum(flatten(self.variables))])
+        meaning = [stored[key] for key in ("frames", "calibration", "clip_seconds", "temporal")]
+        text = json.dumps([self.description.identity, *meaning, checksum(flatten(self.variables))])
         return hashlib.sha256(text.encode()).hexdigest()[:16]
 
     @functools.cached_property

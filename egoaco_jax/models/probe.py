@@ -48,6 +48,8 @@ class SharedClassifier(nn.Module):
     ) -> Prediction:
         """`sequences` are [B, T, K]. `context` [B, K] joins their means, and `memory` their trends."""
         _, steps, channels = sequences[0].shape
+        if not self.is_initializing():
+            self.sow("steps", "descriptors", jnp.concatenate([direction(x) for x in sequences], -1))
         ramp = (np.arange(steps, dtype=np.float32) - (steps - 1) / 2)[:, None] / steps
         looks = [direction(x.mean(1)) for x in sequences]
         motion = [_TREND * direction((ramp * x).mean(1), noise=_length(x.mean(1)) / 100) for x in sequences]

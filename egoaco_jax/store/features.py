@@ -55,6 +55,9 @@ class StoredFeatures:
                 if on_batch:
                     on_batch()
 
+    def has(self, clip: Clip, view: View) -> bool:
+        return bool(self._shards.has(self._keys.of(pieces_of(clip, [view], self._frozen.span))).all())
+
     def read(self, views: Sequence[tuple[Clip, View]], leading: tuple[int, ...]) -> Any:
         """The views' features, as arrays [*leading, T, ...]. What has been lost is computed again."""
         pieces = [piece for clip, view in views for piece in pieces_of(clip, [view], self._frozen.span)]

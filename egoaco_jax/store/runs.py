@@ -14,6 +14,7 @@ from egoaco_jax.errors import UserError
 from egoaco_jax.files import absolute
 from egoaco_jax.store.checkpoints import DESCRIPTION_COPY, Checkpoint, Checkpoints
 from egoaco_jax.store.descriptions import RUN_FILE, Damaged, check_shapes, checked_description, naming_damage
+from egoaco_jax.store.temporal_heads import read_head
 from egoaco_jax.weights import Weights
 
 
@@ -33,7 +34,11 @@ def read_run(path: epath.PathLike) -> tuple[Description, Weights]:
     description = dataclasses.replace(
         description, step=step, is_best=is_best, calibration=description.calibration_at(step)
     )
-    return description, checkpoint.weights
+    try:
+        temporal, head = read_head(path.parent if is_best else path, description, checkpoint.weights)
+    except Damaged as error:
+        raise UserError(f"{error}. Repeat the command that trained the run, which trains it anew") from None
+    return dataclasses.replace(description, temporal=temporal), checkpoint.weights | head
 
 
 def read_description(path: epath.Path, checkpoint: Checkpoint | None = None) -> Description:

@@ -10,7 +10,6 @@ import itertools
 import math
 import operator
 from collections.abc import Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 import jax
@@ -20,13 +19,14 @@ from jax import Array
 
 from egoaco_jax import devices
 from egoaco_jax.console import progress
-from egoaco_jax.data.views import Views, sample_indices, write_views
+from egoaco_jax.data.views import sample_indices
 from egoaco_jax.description import Description
 from egoaco_jax.errors import UserError
 from egoaco_jax.models import Prediction, Recognizer
 from egoaco_jax.models.recognizer import Inputs
 from egoaco_jax.probabilities import softmax
 from egoaco_jax.timelines.segments import Joiner, Moment, OnAttention, Segment, verb_and_noun
+from egoaco_jax.timelines.steps import read_ahead
 from egoaco_jax.video.frames import TimedFrames
 from egoaco_jax.vocabulary import Vocabulary
 
@@ -117,7 +117,8 @@ class SlidingWindow:
 
     def predictions(self, clip: TimedFrames, windows: Windows) -> Iterator[Prediction]:
         """Each window's prediction from its central view, as a batch of one."""
-        encoded = (self._encode(self._variables, chunk) for chunk in self._chunks(clip, windows))
+        chunks = read_ahead(clip, sample_indices(clip.num_frames, windows.points, 0.5), self._views)
+        encoded = (self._encode(self._variables, chunk) for chunk in chunks)
         chunk = following = next(encoded)
         at_once = min(math.ceil(windows.steps / windows.hop), windows.total, _MOST_WINDOWS_AT_ONCE)
         starts = range(0, windows.total * windows.hop, windows.hop)
@@ -128,23 +129,6 @@ class SlidingWindow:
                 padded = np.resize(some, at_once)  # so that one program serves every batch
                 batch = jax.device_get(self._classify(self._variables, chunk, following, padded))
                 yield from (jax.tree.map(operator.itemgetter([i]), batch) for i in range(len(some)))
-
-    def _chunks(self, clip: TimedFrames, windows: Windows) -> Iterator[Views]:
-        """The grid's steps as cropped views [1, T, ...], decoded one chunk ahead of the model."""
-        grid = sample_indices(clip.num_frames, windows.points, 0.5)
-
-        def read(first: int) -> Views:
-            indices = grid.take(range(first, first + windows.steps), mode="clip")  # Pads the last chunk.
-            chunk = self._views.empty(1)
-            write_views(clip, indices[None], self._views.test_crops[:1], self._views, chunk)
-            return chunk
-
-        with ThreadPoolExecutor(1) as decoder:
-            ahead = decoder.submit(read, 0)
-            for first in range(windows.steps, windows.points, windows.steps):
-                ready, ahead = ahead, decoder.submit(read, first)
-                yield ready.result()
-            yield ahead.result()
 
 
 def _names(vocabulary: Vocabulary, action: int, prediction: Prediction) -> tuple[str | None, str | None]:

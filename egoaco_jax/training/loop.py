@@ -15,7 +15,6 @@ from etils import epath
 from egoaco_jax import devices
 from egoaco_jax.console import progress, say
 from egoaco_jax.data.pipeline import prefetched
-from egoaco_jax.data.seen import SeenFootage
 from egoaco_jax.evaluation.summary import Evaluation
 from egoaco_jax.store.checkpoints import Checkpoint
 from egoaco_jax.store.features import StoredFeatures
@@ -30,6 +29,7 @@ from egoaco_jax.training.resuming import check_resumable
 from egoaco_jax.training.stages import StagePlan, plan_stages
 from egoaco_jax.training.state import LiveState, abstract_optimizer
 from egoaco_jax.training.step import make_step
+from egoaco_jax.training.temporal import train_temporal_head
 from egoaco_jax.training.validation import Validator, in_a_line
 from egoaco_jax.weights import Weights
 
@@ -37,6 +37,7 @@ from egoaco_jax.weights import Weights
 class Trainer:
     def __init__(self, data: TrainingData, workdir: epath.Path, exits: contextlib.ExitStack) -> None:
         self.data, self.config, self.description = data, data.config, data.description
+        self.workdir = workdir
         self.mesh, self.shapes = devices.data_mesh(), self.description.abstract_weights()
         self.plans = plan_stages(self.description, self.shapes)
         self.validation: Evaluation | None = None
@@ -64,7 +65,7 @@ class Trainer:
             seen = earlier.seen if earlier else self.description.seen
         else:
             weights, inherited = initial_weights(self.description)
-            seen = inherited | SeenFootage.of(self.data.dataset, self.config.data.train_split)
+            seen = inherited | self.description.footage_trained_on(self.data.dataset)
         self.description = dataclasses.replace(self.description, seen=seen).informed_by(self.data.dataset)
         folder.describe(self.description, checkpoint)
         return checkpoint or Checkpoint(0, self.data.with_feature_means(weights), {})
@@ -95,6 +96,12 @@ class Trainer:
             if steps:
                 self._train_stage(plan)
         return self.validation
+
+    def train_temporal_head(self) -> None:
+        if self.folder:
+            self.folder.checkpoints.wait()  # The head can be trained again, so the clip model comes first.
+        weights, dataset = self.latest.weights, self.data.dataset
+        train_temporal_head(self.description, weights, dataset, self.workdir, self._between_batches)
 
     def _announce(self, plan: StagePlan) -> None:
         self._say(

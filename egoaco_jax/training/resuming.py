@@ -10,9 +10,9 @@ from egoaco_jax.errors import UserError
 from egoaco_jax.training.stages import trainable_weights
 from egoaco_jax.weights import Weights, flatten
 
-# What a resumed run may change. Only the learning rate alters the result: it is the cure for divergence.
+# What a resumed run may change. The learning rate cures divergence, and a temporal head is trained anew.
 _HARMLESS = ("config/run/", "config/data/dir", "config/data/test_split")
-_FREE = (*_HARMLESS, "config/data/validation_split", "config/learning_rate_scale")
+_FREE = (*_HARMLESS, "config/data/validation_split", "config/learning_rate_scale", "config/timeline/")
 _MOST_DIFFERENCES_SHOWN = 12
 
 

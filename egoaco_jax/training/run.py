@@ -58,6 +58,8 @@ def train_on(dataset: Dataset, config: ConfigDict, folder: epath.Path) -> Traine
         validation = trainer.train()
         if validation and trainer.folder and validation.scores.has_held_out_labels:
             trainer.folder.calibrate(calibrated_on(validation.scores, dataset, trainer.latest.step))
+        if config.timeline.train:
+            trainer.train_temporal_head()
     return TrainedRun(folder, trainer.latest.step, validation, held_out_split(config, dataset))
 
 

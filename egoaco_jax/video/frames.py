@@ -47,6 +47,10 @@ class FrameSettings:
             return simplejpeg.encode_jpeg(image[..., None], self.jpeg_quality, "GRAY", "Gray")
         return simplejpeg.encode_jpeg(image, self.jpeg_quality, "RGB", "420")
 
+    def as_stored(self, frame: np.ndarray) -> np.ndarray:
+        """An RGB frame with the loss that storing it brings."""
+        return simplejpeg.decode_jpeg(self.to_jpeg(frame))
+
     def scaled_size(self, height: float, width: float) -> tuple[int, int]:
         """The stored height and width. The long side is even, as with ffmpeg's `scale=-2:256`."""
         ratio = max(height, width) / min(height, width)

@@ -17,7 +17,7 @@ from egoaco_jax.video.container import VideoError, reading
 from egoaco_jax.video.frames import FrameSettings
 from egoaco_jax.video.shapes import Shape, find_shapes
 from egoaco_jax.video.splices import SPLICED_FORMATS, Splices
-from egoaco_jax.video.timing import Timing, nearest_tick
+from egoaco_jax.video.timing import Timing, moment_of, nearest_tick
 from egoaco_jax.video.track import Track
 
 MAX_FPS = 480
@@ -56,8 +56,7 @@ class VideoInfo:
         return Track(self.path, self.splices)
 
     def moment(self, tick: int, fps: float) -> float:
-        """When a tick looks at the screen. Just under half a frame of slack absorbs rounded timestamps."""
-        return tick / fps + 0.49 / max(fps, self.rate)
+        return moment_of(tick, fps, self.rate)
 
     def shape_at(self, time: float) -> Shape:
         later = bisect.bisect_right(self.shapes, time + _ROUNDING_SECONDS, key=lambda shape: shape.since)

@@ -15,7 +15,7 @@ class StoredVideo(VideoClip):
     """
 
     def iter_frames(self, indices: Iterable[int]) -> Iterator[np.ndarray]:
-        return (simplejpeg.decode_jpeg(self.settings.to_jpeg(x)) for x in super().iter_frames(indices))
+        return map(self.settings.as_stored, super().iter_frames(indices))
 
     def _flow_between(self, earlier: np.ndarray, later: np.ndarray) -> Iterable[np.ndarray]:
         jpegs = map(self.settings.to_jpeg, super()._flow_between(earlier, later))

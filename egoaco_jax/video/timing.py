@@ -15,6 +15,11 @@ def nearest_tick(seconds: float, fps: float) -> int:
     return math.floor(seconds * fps + 0.5)
 
 
+def moment_of(tick: int, fps: float, own_rate: float) -> float:
+    """When a tick looks at the screen. Just under half a frame of slack absorbs rounded timestamps."""
+    return tick / fps + 0.49 / max(fps, own_rate)
+
+
 @dataclasses.dataclass(frozen=True)
 class Timing:
     """The ticks at which a video has a picture."""

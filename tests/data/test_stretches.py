@@ -148,7 +148,7 @@ def test_a_model_has_seen_its_background_and_not_the_clips_beside_it(tmp_path, v
     rows = ["a.mp4,2,4.4,stir,train", "a.mp4,7,9.6,stir,train", "a.mp4,9.6,12.4,stir,test"]
     rows += ["a.mp4,12.4,14,stir,train", "b.mp4,0,9,background,train"]
     dataset = prepared(tmp_path / "dataset", rows, videos)
-    seen = SeenFootage.of(dataset, "train")
+    seen = SeenFootage.of(dataset, "train", with_background=True)
     assert not seen.overlaps(dataset["test"][0])
     later = ["a.mp4,5,6,pour,test", "b.mp4,3,4,pour,test", "b.mp4,9,11,pour,test"]
     assert list(map(seen.overlaps, prepared(tmp_path / "later", later, videos)["test"])) == [

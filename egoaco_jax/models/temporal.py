@@ -1,0 +1,105 @@
+"""The temporal head: from a clip model's descriptor at each step of a video to what happens there."""
+
+import dataclasses
+from typing import NamedTuple
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from egoaco_jax.models.layers import linear_init
+from egoaco_jax.vocabulary import Vocabulary
+
+TEMPORAL = "temporal"  # its name among a model's weights
+_INPUT_DROPOUT, _DROPOUT = 0.3, 0.3
+_NOUN_WEIGHT = 0.3  # Nouns are less sure than verbs, and must not move the boundaries that those give.
+
+
+@dataclasses.dataclass(frozen=True)
+class TemporalSettings:
+    step_seconds: float
+    inputs: int  # a descriptor's length
+    planes: int
+    layers: int
+    members: int  # networks whose answers are averaged
+    switch_cost: float  # what the decoder pays for a change of label, in log probability
+
+    def __post_init__(self) -> None:
+        sizes_fit = min(self.inputs, self.planes, self.members) >= 1 and 1 <= self.layers <= 12
+        if not (sizes_fit and 0.01 <= self.step_seconds <= 60 and 0 <= self.switch_cost < np.inf):
+            raise ValueError(f"no temporal head has {self}")
+
+    @property
+    def reach(self) -> int:
+        """How many steps before and after it a step's answer depends on."""
+        return 2**self.layers - 1
+
+
+class StepLogits(NamedTuple):
+    kind: Array  # [B, T, 1 + verbs], or 1 + single labels. The first is background.
+    noun: Array | None  # [B, T, nouns]
+
+
+class Member(nn.Module):
+    """Residual convolutions over time, each dilated twice as far as the last, as in one stage of MS-TCN."""
+
+    settings: TemporalSettings
+    kinds: int
+    nouns: int
+
+    @nn.compact
+    def __call__(self, x: Array, is_real: Array, dropout_key: Array | None = None) -> StepLogits:
+        """x is [B, T, inputs]. `is_real` [B, T] is False beyond a video's ends."""
+        planes, steps, real = self.settings.planes, x.shape[1], is_real[..., None]
+
+        def dense(name: str, size: int, x: Array) -> Array:
+            return nn.Dense(size, kernel_init=linear_init(), name=name)(x)
+
+        def dropped(x: Array, rate: float, stream: int, shape: tuple[int, ...]) -> Array:
+            if dropout_key is None:
+                return x
+            bits = jax.random.bits(jax.random.fold_in(dropout_key, stream), shape, jnp.uint8)
+            return x * (bits >= 256 * rate) / (1 - rate)
+
+        x = dropped(x, _INPUT_DROPOUT, 0, (len(x), 1, x.shape[-1]))
+        y = dense("narrow", planes, x) * real
+        for layer in range(self.settings.layers):
+            # As a product, whose gradient is many times quicker on a CPU than a dilated convolution's.
+            padded = jnp.pad(y, ((0, 0), (2**layer, 2**layer), (0, 0)))
+            taps = jnp.concatenate([padded[:, :steps], y, padded[:, -steps:]], -1)
+            change = dense(f"mix{layer}", planes, nn.relu(dense(f"taps{layer}", planes, taps)))
+            y = (y + dropped(change, _DROPOUT, 1 + layer, change.shape)) * real
+        return StepLogits(dense("kind", self.kinds, y), dense("noun", self.nouns, y) if self.nouns else None)
+
+
+class TemporalHead(nn.Module):
+    settings: TemporalSettings
+    vocabulary: Vocabulary
+
+    @nn.compact
+    def __call__(self, descriptors: Array, is_real: Array) -> tuple[Array, Array]:
+        """The decoder's scores and the probabilities, both [B, T, 1 + actions] with background first."""
+        mean, scale = (
+            self.variable("batch_stats", name, jnp.zeros, descriptors.shape[-1:]).value
+            for name in ("mean", "scale")
+        )
+        members = nn.vmap(
+            Member, {"params": 0}, {"params": True}, in_axes=None, axis_size=self.settings.members
+        )(*member_arguments(self.settings, self.vocabulary), name="members")
+        logits = members((descriptors - mean) * scale, is_real)
+        kind, noun = jax.tree.map(lambda each: nn.log_softmax(nn.log_softmax(each).mean(0)), logits)
+        if noun is None:
+            return kind, jnp.exp(kind)
+        verb_of, noun_of = np.array(self.vocabulary.pairs).T
+        by_pair = jnp.moveaxis(noun[..., noun_of], -1, 0)
+        # Only pairs that exist compete, so a verb is worth what it is with its best noun.
+        behind = by_pair - jax.ops.segment_max(by_pair, verb_of, len(self.vocabulary.verbs))[verb_of]
+        verb, background = kind[..., 1 + verb_of], kind[..., :1]
+        scores = jnp.concatenate([background, verb + _NOUN_WEIGHT * jnp.moveaxis(behind, 0, -1)], -1)
+        return scores, jnp.exp(jnp.concatenate([background, verb + noun[..., noun_of]], -1))
+
+
+def member_arguments(settings: TemporalSettings, vocabulary: Vocabulary) -> tuple[TemporalSettings, int, int]:
+    return settings, 1 + len(vocabulary.labels or vocabulary.verbs), len(vocabulary.nouns)

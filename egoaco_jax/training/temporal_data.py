@@ -1,0 +1,84 @@
+"""What a temporal head learns from: each watched step's label, and random windows over them."""
+
+import dataclasses
+import math
+from collections.abc import Sequence
+
+import numpy as np
+from ml_collections import ConfigDict
+
+from egoaco_jax.data.stretches import Stretch
+from egoaco_jax.models.temporal import TemporalSettings
+from egoaco_jax.timelines.steps import Steps
+from egoaco_jax.vocabulary import Vocabulary
+
+# The seconds between steps, if nine actions in ten last this long. Few choices keep stored features in use.
+_STEP_SECONDS = ((8.0, 1.0), (4.0, 0.5), (0.6, 0.25), (0.0, 0.125))
+_SPEEDS = 0.6, 1.4
+_JUMPS = 0.1  # The share of boundaries at which a window goes on elsewhere, so that no order is certain.
+
+
+def has_boundaries(stretches: Sequence[Stretch]) -> bool:
+    """Trimmed clips have none, so they cannot show where an action ends."""
+    return any(each.clips and (each.gaps() or len({c.label for c in each.clips}) > 1) for each in stretches)
+
+
+def step_seconds(config: ConfigDict, lengths: np.ndarray) -> float:
+    """For actions of these lengths, in seconds."""
+    short = np.quantile(lengths, 0.1)
+    return config.timeline.step_seconds or next(step for least, step in _STEP_SECONDS if short >= least)
+
+
+def suited_settings(config: ConfigDict, lengths: np.ndarray, inputs: int) -> TemporalSettings:
+    """The head sees a typical action to each side, and the decoder lets the shorter ones through."""
+    seconds = step_seconds(config, lengths)
+    shorter, typical = np.quantile(lengths, [0.25, 0.5]) / seconds
+    layers = min(max(math.ceil(math.log2(1 + typical)), 5), 8)
+    cost = float(np.clip(0.2 * shorter, 1, 8))
+    return TemporalSettings(seconds, inputs, config.timeline.planes, layers, config.timeline.members, cost)
+
+
+@dataclasses.dataclass(frozen=True)
+class StepLabels:
+    """All stretches' steps, one after another, in runs of one action or of background."""
+
+    classes: np.ndarray  # [steps, 2]: 0 for background or else 1 + the verb or single label; the noun
+    starts: np.ndarray  # [runs + 1]
+    opens_stretch: np.ndarray  # [runs + 1], True for the last too
+
+    @classmethod
+    def of(cls, stretches: Sequence[tuple[Stretch, Steps]], vocabulary: Vocabulary) -> "StepLabels":
+        classes, starts, opens, total = [], [], [], 0
+        for stretch, steps in stretches:
+            own = np.zeros((len(steps.indices), 2), np.int32)
+            for clip in stretch.clips:  # Where two overlap, the later has begun.
+                if clip.label:
+                    span, encoded = stretch.span(clip), vocabulary.encode(*clip.label)
+                    inside = slice(*steps.indices.searchsorted([span.start, span.stop]))
+                    own[inside] = 1 + encoded[0], 0 if vocabulary.labels else encoded[1]
+            changes = np.flatnonzero(np.diff(own, axis=0, prepend=-1).any(1))
+            classes.append(own)
+            starts += (total + changes).tolist()
+            opens += (changes == 0).tolist()
+            total += len(own)
+        return cls(np.concatenate(classes), np.array([*starts, total]), np.array([*opens, True]))
+
+    def window(self, length: int, rng: np.random.Generator) -> np.ndarray:
+        """Steps [length], each run of them played at its own speed. They are -1 beyond a stretch's end."""
+        middle = rng.uniform(0, len(self.classes))
+        run = int(self.starts.searchsorted(middle, "right")) - 1
+        later = self._played(run, middle, length - length // 2, rng, 1)
+        return np.concatenate([self._played(run, middle - 1, length // 2, rng, -1)[::-1], later])
+
+    def _played(self, run: int, at: float, length: int, rng: np.random.Generator, way: int) -> np.ndarray:
+        """Forwards or backwards from `at`."""
+        steps, filled = np.full(length, -1), 0
+        while True:
+            edge, speed = run + (way > 0), rng.uniform(*_SPEEDS)
+            count = min(length - filled, max(0, math.ceil(way * (self.starts[edge] - at) / speed)))
+            steps[filled : filled + count] = at + way * speed * np.arange(count)
+            filled += count
+            if filled == length or self.opens_stretch[edge]:
+                return steps
+            run = int(rng.integers(len(self.starts) - 1)) if rng.random() < _JUMPS else run + way
+            at = self.starts[run + (way < 0)] + way * rng.uniform(0.01, 0.99)
