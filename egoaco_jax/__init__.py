@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from egoaco_jax.evaluation.evaluate import evaluate as evaluate
     from egoaco_jax.evaluation.submission import submit as submit
     from egoaco_jax.inference.embeddings import features as features
+    from egoaco_jax.inference.exporting import export as export
     from egoaco_jax.inference.model import load as load
     from egoaco_jax.inference.videos import predict as predict
     from egoaco_jax.plugins import load_plugin as load_plugin
@@ -19,7 +20,6 @@ if TYPE_CHECKING:
     from egoaco_jax.reports.explaining import explain as explain
     from egoaco_jax.reports.review.reviewing import review as review
     from egoaco_jax.reports.survey import inspect as inspect
-    from egoaco_jax.store.exporting import export as export
     from egoaco_jax.store.importing import import_checkpoint as import_checkpoint
     from egoaco_jax.timelines.totals import summarise as summarise
     from egoaco_jax.training.cross_validation import crossval as crossval
@@ -38,7 +38,7 @@ _HOMES = {
     "ensemble": "evaluation.ensemble",
     "evaluate": "evaluation.evaluate",
     "explain": "reports.explaining",
-    "export": "store.exporting",
+    "export": "inference.exporting",
     "features": "inference.embeddings",
     "import_checkpoint": "store.importing",
     "inspect": "reports.survey",

@@ -2,9 +2,10 @@
 
 import html
 import re
+import textwrap
 
 from egoaco_jax.description import Description
-from egoaco_jax.store.exports import CLASSES_FILE, CONFIG_FILE, PROGRAM_FILE, WEIGHTS_FILE
+from egoaco_jax.store.exports import CLASSES_FILE, CONFIG_FILE, ONNX_FILE, PROGRAM_FILE, WEIGHTS_FILE
 from egoaco_jax.weights import Weights
 
 _CLASSES_ON_CARD = 20
@@ -37,7 +38,26 @@ def _probabilities(description: Description) -> str:
     return f"softmax(logits / T), calibrated on held-out clips: T is {each}"
 
 
-def model_card(description: Description, weights: Weights, has_program: bool) -> str:
+def _onnx(description: Description, arguments: str, int8_cost: str) -> str:
+    cost = f"\nIts backbone is in int8, at this cost:\n\n{textwrap.indent(int8_cost, '    ')}\n"
+    return f"""
+With ONNX Runtime alone. The file's metadata has the class names, and says how to sample and crop:
+
+```python
+import os
+
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+import onnxruntime
+
+session = onnxruntime.InferenceSession("{ONNX_FILE}")
+logits = session.run(None, {{{arguments}}})  # in order: {", ".join(description.vocabulary.tasks)}
+```
+{cost if int8_cost else ""}"""
+
+
+def model_card(
+    description: Description, weights: Weights, has_program: bool, has_onnx: bool = False, int8_cost: str = ""
+) -> str:
     model, views = description.config.model, description.views
     tasks = description.vocabulary.tasks
     parameters = sum(value.size for name, value in weights.items() if name.startswith("params/"))
@@ -89,7 +109,7 @@ import egoaco_jax
 model = egoaco_jax.load("PATH_OR_OWNER/NAME")
 print(model.predict("clip.mp4", start=2.0, stop=4.5))
 ```
-{program if has_program else ""}
+{_onnx(description, arguments, int8_cost) if has_onnx else ""}{program if has_program else ""}
 ## Limits
 
 The model has no background class: it names one of its actions for any clip. Measure it on your own

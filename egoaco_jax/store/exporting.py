@@ -1,38 +1,23 @@
-"""Writes a model as a folder to share, and as a program that runs without this package."""
+"""What an export returns, and the StableHLO program that runs it with JAX alone."""
 
-from typing import NamedTuple
+import dataclasses
 
 import jax
 import jax.numpy as jnp
 from etils import epath
 
 from egoaco_jax.description import Description
-from egoaco_jax.files import absolute
 from egoaco_jax.models.recognizer import Inputs
-from egoaco_jax.store.card import model_card
-from egoaco_jax.store.exports import check_destination, write_export
-from egoaco_jax.store.models import read_model
 from egoaco_jax.weights import Weights, nest
 
 
-class Export(NamedTuple):
+@dataclasses.dataclass(frozen=True)
+class Export:
     folder: epath.Path
     description: Description
 
     def __str__(self) -> str:
         return f"{self.description}. Weights: {self.description.weights_in_words}."
-
-
-def export(
-    model: epath.PathLike, out: epath.PathLike, stablehlo: bool = False, overwrite: bool = False
-) -> Export:
-    """Writes `model` to the folder `out`, which has to be new or empty unless `overwrite` is set."""
-    folder = absolute(out)
-    check_destination(folder, overwrite)
-    description, weights = read_model(model)
-    program = stablehlo_program(description, weights) if stablehlo else None
-    write_export(folder, description, weights, model_card(description, weights, stablehlo), program)
-    return Export(folder, description)
 
 
 def stablehlo_program(description: Description, weights: Weights) -> bytes:

@@ -1,6 +1,7 @@
 """An exported folder: a model to share, without optimizer state, logs or local paths."""
 
 import json
+from collections.abc import Mapping
 from pathlib import PurePath
 from typing import Any
 
@@ -17,7 +18,8 @@ from egoaco_jax.vocabulary import Vocabulary
 from egoaco_jax.weights import Weights, checksum
 
 CONFIG_FILE, CLASSES_FILE, WEIGHTS_FILE = "config.json", "classes.json", "model.safetensors"
-FOOTAGE_FILE, CARD_FILE, PROGRAM_FILE = "footage.json", "README.md", "model.stablehlo"
+FOOTAGE_FILE, CARD_FILE = "footage.json", "README.md"
+_PROGRAM_FILES = PROGRAM_FILE, ONNX_FILE = "model.stablehlo", "model.onnx"
 
 
 def is_run(source: epath.PathLike) -> bool:
@@ -75,7 +77,11 @@ def check_destination(folder: epath.Path, overwrite: bool) -> None:
 
 
 def write_export(
-    folder: epath.Path, description: Description, weights: Weights, card: str, program: bytes | None = None
+    folder: epath.Path,
+    description: Description,
+    weights: Weights,
+    card: str,
+    programs: Mapping[str, bytes] = {},
 ) -> None:
     """A full disk leaves an earlier export whole. The checksum exposes one that a kill left mixed."""
     stored: dict[str, Any] = description.to_json() | {"checksum": checksum(weights)}
@@ -89,14 +95,17 @@ def write_export(
     if stored["calibration"]:
         footage["calibrated_on"] = stored["calibration"].pop("footage")
     contiguous = {name: np.ascontiguousarray(value) for name, value in weights.items()}
+    # Earlier programs are emptied or replaced first, so that not even a kill leaves one beside new weights.
+    stale = {name: b"" for name in _PROGRAM_FILES if name not in programs and (folder / name).exists()}
     contents = {
+        **stale,
+        **programs,
         WEIGHTS_FILE: safetensors.numpy.save(contiguous),
-        PROGRAM_FILE: program,
         CARD_FILE: card.encode(),
         CLASSES_FILE: json.dumps(classes, ensure_ascii=False).encode(),
         FOOTAGE_FILE: json.dumps(footage).encode(),
         CONFIG_FILE: json.dumps(stored, indent=2, sort_keys=True).encode(),
     }
-    write_together({folder / name: content for name, content in contents.items() if content})
-    if not program:
-        (folder / PROGRAM_FILE).unlink(missing_ok=True)
+    write_together({folder / name: content for name, content in contents.items()})
+    for name in stale:
+        (folder / name).unlink()

@@ -1,0 +1,28 @@
+"""ONNX Runtime for the tests, which are skipped without the extra."""
+
+import collections
+import json
+import os
+
+import pytest
+
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+onnx, onnxruntime = pytest.importorskip("onnx"), pytest.importorskip("onnxruntime")
+
+
+def runner(program):
+    """From inputs by name to outputs by name, for a file that ONNX's own checker accepts."""
+    onnx.checker.check_model(program, full_check=True)
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    session = onnxruntime.InferenceSession(program.SerializeToString(), options)
+    names = [each.name for each in session.get_outputs()]
+    return lambda inputs: dict(zip(names, session.run(names, inputs), strict=True))
+
+
+def operators(program, prefix=""):
+    return collections.Counter(node.op_type for node in program.graph.node if node.name.startswith(prefix))
+
+
+def metadata(program):
+    return {each.key: json.loads(each.value) for each in program.metadata_props}
