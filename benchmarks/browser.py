@@ -16,7 +16,7 @@ _QUIET = ["--disable-gpu", "--disable-quic", "--no-first-run", "--disable-backgr
 _QUIET += ["--disable-component-update", "--disable-sync"]
 _UNTIL_STILL = """async (patience) => {
     const [video, deadline] = [document.querySelector("video"), performance.now() + patience];
-    while (!video.paused || video.seeking || video.readyState < video.HAVE_CURRENT_DATA) {
+    while (!video.paused || video.seeking || video.ariaBusy || video.readyState < video.HAVE_CURRENT_DATA) {
         if (performance.now() > deadline) throw Error("the video is stuck");
         await new Promise(requestAnimationFrame);
     }
@@ -43,6 +43,7 @@ class ReviewPage:
     def __init__(self, page: Page, file: Path) -> None:
         self.page = page
         page.set_default_timeout(PATIENCE)
+        page.on("filechooser", lambda _: None)  # Starting to listen takes a moment, which a key could beat.
         page.goto(file.absolute().as_uri())
         self.wait_for_picture()
 
@@ -67,8 +68,9 @@ class ReviewPage:
 
     @property
     def selected(self) -> Selected:
-        start, stop = map(parse_time, self.text("times").split(" – "))
-        return Selected(start, stop, self.text("label"), self.text("state").startswith("✓"))
+        state, times, name = self.page.locator("#state, #times, #label").all_text_contents()
+        start, stop = map(parse_time, times.split(" – "))
+        return Selected(start, stop, name, state.startswith("✓"))
 
     @property
     def time(self) -> float:
@@ -76,8 +78,8 @@ class ReviewPage:
 
     @property
     def view(self) -> tuple[float, float]:
-        start, stop = (self.page.get_attribute("#lanes", f"data-{edge}") for edge in ("start", "stop"))
-        return float(start or 0) / 1000, float(stop or 0) / 1000
+        view = self.page.evaluate("({...document.getElementById('lanes').dataset})")
+        return float(view["start"]) / 1000, float(view["stop"]) / 1000
 
     def point(self, seconds: float, lane: str = "pieces") -> tuple[float, float]:
         box, (start, stop) = self.page.locator(f"#{lane}").bounding_box(), self.view

@@ -1,6 +1,7 @@
 """A script that corrects a video in the review page to known labels, and counts what that takes."""
 
 import collections
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -35,14 +36,14 @@ class Corrector:
         done = 0.0
         for action in self._truth:
             done = self._correct(action, done)
-        for draft in self._drafts():
+        for draft in self._drafts(0, math.inf):
             self._select(draft)
             self._edit("delete", "x")
         self._watch_gaps()
 
     def _correct(self, action: Action, done: float) -> float:
         """Returns where the corrected action stops."""
-        own = [draft for draft in self._drafts() if self._belongs(draft, action)]
+        own = [draft for draft in self._drafts(done, action.stop) if self._belongs(draft, action)]
         if not own:
             self._seek(max(action.start, done))
             self._page.press("a")
@@ -93,12 +94,12 @@ class Corrector:
     def _is_off(self, time: float, true: float) -> bool:
         return abs(time - true) > max(self._tolerance, self._frame / 2)
 
-    def _drafts(self) -> list[Selected]:
+    def _drafts(self, start: float, stop: float) -> list[Selected]:
         """Read from the page, one segment after another."""
-        self._page.click(self._page.view[0])
+        self._page.click(start)
         self._page.press("ArrowUp")
         pieces: list[Selected] = []
-        while (piece := self._page.selected) not in pieces:
+        while (piece := self._page.selected) not in pieces and piece.start < stop:
             pieces.append(piece)
             self._page.press("ArrowDown")
         return [piece for piece in pieces if not piece.is_checked and piece.name != "background"]

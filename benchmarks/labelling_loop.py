@@ -10,6 +10,7 @@ so only a run with an empty XDG_CACHE_HOME times the backbone too.
 import argparse
 import collections
 import csv
+import itertools
 import json
 import re
 import time
@@ -27,7 +28,7 @@ FIRST, DRAFTED, TEST = (
     [f"S2_{name}_C1.mp4" for name in names.split()]
     for names in ("Cheese CofHoney Hotdog", "Pealate Tea", "Coffee Peanut")
 )
-TOLERANCES = (0.5, 0.25, 0.0)  # Seconds. The first one's labels are trained on.
+TOLERANCES = (0.5, 0.0)  # Seconds. The first one's labels are trained on.
 MEASURES = ("frame_accuracy", "edit", "f1_50")
 
 
@@ -110,6 +111,10 @@ def main() -> None:
     args.out.mkdir(parents=True)
     with (args.gtea / "segments.csv").open(newline="") as text:
         rows = list(csv.DictReader(text))
+    # Two of GTEA's actions share a frame, and the page holds one action at a time.
+    for earlier, row in itertools.pairwise(row for row in rows if row["video"] in DRAFTED):
+        if earlier["video"] == row["video"]:
+            row["start"] = max(row["start"], earlier["stop"], key=float)
     _write_first_table(rows, first := args.out / "first.csv")
     before = _train(args, "before", first)
 

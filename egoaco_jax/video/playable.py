@@ -6,6 +6,7 @@ import itertools
 from collections.abc import Iterator
 from fractions import Fraction
 from pathlib import Path
+from typing import Any
 
 import av
 import numpy as np
@@ -22,6 +23,7 @@ _PLAYED = {
     **{("mov", suffix): {"h264", "vp9", "av1"} for suffix in (".mp4", ".m4v", ".mov")},
     ("matroska", ".webm"): {"vp8", "vp9", "av1"},
 }
+_UNNOTICED_FRAMES = 0.45  # A tick looks nearly half a frame ahead, so a clock may be off by less.
 _SHORT_SIDE = 540
 _SAMPLE_RATE = 48_000
 _AUTOMATIC_THREADS = 0
@@ -34,7 +36,7 @@ def needs_copy(info: VideoInfo) -> bool:
         codecs = _PLAYED.get((container.format.name.partition(",")[0], info.path.suffix.lower()), ())
         is_played = codec.codec.canonical_name in codecs and codec.pix_fmt in ("yuv420p", "yuvj420p")
         is_first = track.stream is container.streams.video[0]
-        is_on_time = bool(container.duration) and max(abs(track.origin), info.begin) < 0.01 / info.rate
+        is_on_time = bool(container.duration) and abs(track.origin) < _UNNOTICED_FRAMES / info.rate
         is_right = is_played and is_first and is_on_time and not _seeks_late(track, info)
     is_mirrored = (info.transposed + len(info.flipped_axes)) % 2 == 1
     return not is_right or is_mirrored or info.is_irregular
@@ -65,7 +67,7 @@ def write_copy(info: VideoInfo, path: Path) -> None:
             options = {"preset": "superfast", "crf": "25", "g": str(max(1, round(rate / 2))), "bf": "0"}
             video = output.add_stream("libx264", rate, options, height=size[0], width=size[1])
             video.codec_context.colorspace = 6  # BT.601, by which frames are converted from RGB.
-            streams: dict[type, av.VideoStream | av.AudioStream] = {av.VideoFrame: video}
+            streams: dict[type, Any] = {av.VideoFrame: video}
             with contextlib.closing(info.open()) as track:
                 # Sound on a clock that jumps cannot be placed.
                 has_sound = any(each.codec_context for each in track.container.streams.audio[:1])

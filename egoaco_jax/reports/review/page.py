@@ -29,7 +29,7 @@ def render_page(
     review = {
         "id": folder.id,
         "columns": folder.columns,
-        "classes": [label for label in dict.fromkeys(classes) if len(label) == len(folder.columns)],
+        "classes": list(dict.fromkeys(classes)),
         "videos": [_video(folder, entry, title(Path(entry.path)), known) for entry in entries],
     }
     # A page on the disk may not import modules from files, but it may from `data:` addresses.

@@ -220,3 +220,4 @@ def test_videos_are_listed_by_doubt_with_their_progress(visit, faults, tmp_path)
     assert [text.split()[0] for text in progress] == ["0%", "✓", "0%"]
     page.reload()
     assert names.all_text_contents() == ["v1.mp4", "v0.mp4", "v2.mp4"]
+    assert page.page.locator("[aria-current=true] .name").text_content() == "v2.mp4"

@@ -1,6 +1,8 @@
 """The page shows the frames that the product means, and the attention and true labels that go with them."""
 
 import io
+import shutil
+import subprocess
 
 import numpy as np
 import pytest
@@ -15,7 +17,8 @@ from tests.clocks import prepare_rows, read_clocks, write_video
 from tests.reports.review.helpers import Drafter, videos_in
 
 pytestmark = pytest.mark.slow
-GRAB = """() => {
+RATIO_WHEN_PAINTED = """async () => {
+    for (let frames = 0; frames < 3; frames++) await new Promise(requestAnimationFrame);
     const video = document.querySelector("video");
     return video.videoWidth / video.videoHeight;
 }"""
@@ -24,12 +27,20 @@ GRAB = """() => {
 def on_screen(page):
     """The picture, without the bars beside it and the caption over it."""
     page.wait_for_picture()
-    ratio, box = page.page.evaluate(GRAB), page.page.locator("#video").bounding_box()
+    ratio, box = page.page.evaluate(RATIO_WHEN_PAINTED), page.page.locator("#video").bounding_box()
     width = min(box["width"], box["height"] * ratio)
     x, y = box["x"] + (box["width"] - width) / 2, box["y"] + (box["height"] - width / ratio) / 2
     page.page.evaluate("document.getElementById('caption').hidden = true")
     png = page.page.screenshot(clip={"x": x, "y": y, "width": width, "height": width / ratio})
     return np.asarray(Image.open(io.BytesIO(png)).convert("RGB"))
+
+
+def after_its_sound(video, path, seconds):
+    if not shutil.which("ffmpeg"):
+        pytest.skip("needs ffmpeg")
+    inputs = ["-itsoffset", str(seconds), "-i", video, "-f", "lavfi", "-i", "sine=duration=2"]
+    subprocess.run(["ffmpeg", "-v", "error", *inputs, "-c:v", "copy", path], check=True)
+    return path
 
 
 def test_a_time_shows_the_frame_of_that_time(visit, tmp_path):
@@ -39,6 +50,7 @@ def test_a_time_shows_the_frame_of_that_time(visit, tmp_path):
         write_video(tmp_path / "uneven.mp4", rate=25, times=uneven, options={"bf": "0"}): False,
         write_video(tmp_path / "reordered.mp4", rate=25, times=uneven): True,
         write_video(tmp_path / "late.mp4", rate=25, times=5 + np.arange(50) / 25): True,
+        after_its_sound(write_video(tmp_path / "silent.mp4", 2, 25), tmp_path / "delayed.mp4", 0.52): False,
         write_video(tmp_path / "stream.ts", 2, 25): True,
         write_video(tmp_path / "old.avi", 2, 12, codec="mpeg4"): True,
     }

@@ -39,7 +39,10 @@ export class Classes {
 
   all() {
     for (const work of this.works) for (const piece of work.labelled) this.#entry(piece.label);
-    return [...this.#known.values()].map((entry) => entry.label);
+    // True labels may be of the other kind.
+    return [...this.#known.values()]
+      .map(({ label }) => label)
+      .filter((label) => label.length === this.columns.length);
   }
 
   /** What can be chosen for the typed text: the model's guesses, the other classes, and a new one. */

@@ -12,7 +12,7 @@ const works = review.videos.map((video) => new Work(video, review.id));
 works.sort((a, b) => b.doubt - a.doubt || a.progress - b.progress);
 const session = new Session(works, new Classes(review.columns, review.classes, works));
 bindCommands(session);
-session.open(works[0]);
+session.open(works.find((work) => location.hash === `#${work.video.key}`) ?? works[0]);
 
 byId("file").addEventListener("change", async ({ target }) => {
   await open(target.files[0], session);

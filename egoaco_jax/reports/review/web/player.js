@@ -8,7 +8,6 @@ const INTO_FRAME = 0.49; // Where in a frame's time the picture is taken, as in 
 export class Player {
   #video = byId("video");
   #until = null; // Where playing will stop.
-  #isSeekDue = false;
   #request = 0;
   time = 0;
 
@@ -34,10 +33,16 @@ export class Player {
     });
     this.#video.replaceChildren(...sources);
     this.#video.load();
+    this.#video.ariaBusy = null;
   }
 
   get isPlaying() {
     return !this.#video.paused;
+  }
+
+  /** Whether the picture has yet to be asked for the playhead's frame. */
+  get #isSeekDue() {
+    return this.#video.ariaBusy === "true";
   }
 
   get speed() {
@@ -65,7 +70,7 @@ export class Player {
     this.#until = null;
     this.time = clamp(work.snap(time), work.start, work.snap(work.stop, -1));
     // A seek that interrupts another shows neither, and a drag would show no picture until it ends.
-    if (this.#video.seeking) this.#isSeekDue = true;
+    if (this.#video.seeking) this.#video.ariaBusy = "true";
     else this.#show();
     this.onTime();
   }
@@ -83,7 +88,7 @@ export class Player {
 
   #show() {
     const { fps } = this.work.video;
-    this.#isSeekDue = false;
+    this.#video.ariaBusy = null;
     const seconds = (Math.round((this.time * fps) / 1000) + INTO_FRAME) / fps;
     // From its very end, a video would play from its beginning.
     this.#video.currentTime = Math.min(seconds, this.#video.duration - 0.001 || seconds);

@@ -45,6 +45,7 @@ export class Session {
 
   open(work) {
     this.work = work;
+    location.replace(`#${work.video.key}`); // A reload comes back to this video.
     this.cancel();
     this.player.open(work);
     this.timeline.open(work);
