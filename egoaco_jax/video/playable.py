@@ -49,8 +49,8 @@ def _seeks_late(track: Track, info: VideoInfo) -> bool:
         return False
     times = np.array([track.seconds(entry.timestamp) for entry in index])
     leads = (times[depth:] - times[:-depth])[[entry.is_keyframe for entry in index][:-depth]]
-    length = track.seconds(track.stream.duration) or info.end
-    return bool(leads.size and np.ptp(leads) > np.median(np.diff(times)) / 2) or length < info.last
+    stated_end = info.begin + (track.seconds(track.stream.duration) or info.end)
+    return bool(leads.size and np.ptp(leads) > np.median(np.diff(times)) / 2) or stated_end < info.last
 
 
 def write_copy(info: VideoInfo, path: Path) -> None:
