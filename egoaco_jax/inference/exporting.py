@@ -45,9 +45,12 @@ def export(
     if onnx:
         from egoaco_jax.store.onnx.int8 import quantised
         from egoaco_jax.store.onnx.programs import clip_program
+        from egoaco_jax.timelines.programs import timeline_programs
 
         program = clip_program(description, weights)
         programs[ONNX_FILE] = exact = program.SerializeToString()
+        for name, each in timeline_programs(description, weights).items():
+            programs[name] = each.SerializeToString()
         if trial:
             programs[ONNX_FILE] = quantised(program, trial.samples()).SerializeToString()
             cost = trial.cost(exact, programs[ONNX_FILE])

@@ -5,7 +5,15 @@ import re
 import textwrap
 
 from egoaco_jax.description import Description
-from egoaco_jax.store.exports import CLASSES_FILE, CONFIG_FILE, ONNX_FILE, PROGRAM_FILE, WEIGHTS_FILE
+from egoaco_jax.store.exports import (
+    CLASSES_FILE,
+    CONFIG_FILE,
+    ONNX_FILE,
+    ONNX_STEPS_FILE,
+    ONNX_TIMELINE_FILE,
+    PROGRAM_FILE,
+    WEIGHTS_FILE,
+)
 from egoaco_jax.weights import Weights
 
 _CLASSES_ON_CARD = 20
@@ -39,7 +47,10 @@ def _probabilities(description: Description) -> str:
 
 
 def _onnx(description: Description, arguments: str, int8_cost: str) -> str:
-    cost = f"\nIts backbone is in int8, at this cost:\n\n{textwrap.indent(int8_cost, '    ')}\n"
+    cost = f"\nThat file's backbone is in int8, at this cost:\n\n{textwrap.indent(int8_cost, '    ')}\n"
+    timelines = (
+        f"\nFor a timeline, run `{ONNX_STEPS_FILE}` on frames and `{ONNX_TIMELINE_FILE}` on its results.\n"
+    )
     return f"""
 With ONNX Runtime alone. The file's metadata has the class names, and says how to sample and crop:
 
@@ -52,7 +63,7 @@ import onnxruntime
 session = onnxruntime.InferenceSession("{ONNX_FILE}")
 logits = session.run(None, {{{arguments}}})  # in order: {", ".join(description.vocabulary.tasks)}
 ```
-{cost if int8_cost else ""}"""
+{cost if int8_cost else ""}{timelines if description.temporal else ""}"""
 
 
 def model_card(
@@ -112,6 +123,6 @@ print(model.predict("clip.mp4", start=2.0, stop=4.5))
 {_onnx(description, arguments, int8_cost) if has_onnx else ""}{program if has_program else ""}
 ## Limits
 
-The model has no background class: it names one of its actions for any clip. Measure it on your own
+For a clip, the model has no background class: it always names one of its actions. Measure it on your own
 footage with `egoaco evaluate`. The terms of its training data and pretrained weights may apply to it.
 """

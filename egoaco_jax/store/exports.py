@@ -19,7 +19,9 @@ from egoaco_jax.weights import Weights, checksum
 
 CONFIG_FILE, CLASSES_FILE, WEIGHTS_FILE = "config.json", "classes.json", "model.safetensors"
 FOOTAGE_FILE, CARD_FILE = "footage.json", "README.md"
-_PROGRAM_FILES = PROGRAM_FILE, ONNX_FILE = "model.stablehlo", "model.onnx"
+PROGRAM_FILE = "model.stablehlo"
+ONNX_FILE, ONNX_STEPS_FILE, ONNX_TIMELINE_FILE = "model.onnx", "steps.onnx", "timeline.onnx"
+_PROGRAM_FILES = PROGRAM_FILE, ONNX_FILE, ONNX_STEPS_FILE, ONNX_TIMELINE_FILE
 
 
 def is_run(source: epath.PathLike) -> bool:

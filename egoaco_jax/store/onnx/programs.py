@@ -10,7 +10,7 @@ import onnx
 from egoaco_jax.description import Description
 from egoaco_jax.errors import UserError
 from egoaco_jax.models.recognizer import Inputs, Recognizer
-from egoaco_jax.store.onnx.nodes import Node, ancestors, any_number_of, placeholder
+from egoaco_jax.store.onnx.nodes import ancestors, any_number_of, placeholder
 from egoaco_jax.store.onnx.protos import model_proto
 from egoaco_jax.store.onnx.translation import translate
 from egoaco_jax.weights import Weights, checksum, nest
@@ -32,11 +32,11 @@ def clip_program(description: Description, weights: Weights) -> onnx.ModelProto:
     logits = one_by_one(classify, module, weights, encoded)
     outputs = {task: logits[task] for task in description.vocabulary.tasks}
     backbone = ancestors(jax.tree.leaves(encoded))
-    return model_proto(list(inputs.values()), outputs, _metadata(description, weights), backbone)
+    return model_proto(list(inputs.values()), outputs, metadata(description, weights), backbone)
 
 
 def one_by_one(
-    method: Callable[[Recognizer, Any], Any], module: Recognizer, weights: Weights, inputs: dict[str, Node]
+    method: Callable[[Recognizer, Any], Any], module: Recognizer, weights: Weights, inputs: Inputs
 ) -> Any:
     """Under vmap the model sees plain sizes, and only JAX has to reason about the symbolic one."""
 
@@ -47,7 +47,7 @@ def one_by_one(
     return translate(jax.vmap(one, in_axes=(None, 0)), weights, inputs)
 
 
-def _metadata(description: Description, weights: Weights) -> dict[str, Any]:
+def metadata(description: Description, weights: Weights) -> dict[str, Any]:
     vocabulary, views, frames = description.vocabulary, description.views, description.frames
     flow = {key.removeprefix("flow_"): value for key, value in frames.to_json().items() if "flow_" in key}
     return {
