@@ -74,7 +74,8 @@ class Trial:
                 f"{dataset.path} has no labelled clip that is new to the model: "
                 "choose another --split or --data"
             )
-        source, judged = description.config.data.train_split, SeenFootage.of(dataset, self._clips.name)
+        source = description.config.data.train_split
+        judged = SeenFootage.of(dataset, self._clips.name, with_background=False)
         training = dataset[source] if source in dataset and source != self._clips.name else ()
         self.sample_clips = _spread([clip for clip in training if not judged.overlaps(clip)])
         self._no_samples = UserError(

@@ -51,9 +51,10 @@ def timeline_programs(description: Description, weights: Weights) -> dict[str, o
 
     described = one_by_one(describe, module, weights, translate(_with_neighbours, features))
 
-    def score(variables: Any, descriptors: Array) -> list[Array]:
+    def score(variables: Any, descriptors: Array) -> tuple[Array, Array]:
         head = TemporalHead(settings, description.vocabulary)
-        return [x[0] for x in head.apply(variables, descriptors[None], jnp.ones((1, steps), bool))]
+        both = head.apply(variables, descriptors[None], jnp.ones((1, steps), bool))
+        return jax.tree.map(lambda x: x[0], both)
 
     descriptors = placeholder(described.shape, np.float32, "descriptors")
     scores, probabilities = translate(score, nest(part_of(weights, TEMPORAL)), descriptors)
