@@ -94,7 +94,7 @@ def default_config() -> ConfigDict:
     config.timeline.train = False
     config.timeline.step_seconds = 0.0  # between the frames that it reads; 0 to suit the labels' lengths
     config.timeline.planes = 64
-    config.timeline.members = 4  # networks whose answers are averaged
+    config.timeline.members = 3  # networks whose answers are averaged; nouns have as many again
     config.timeline.updates = 0  # for each of them; 0 to suit the amount of video
 
     # How the job uses the machine. These may change when a run resumes.

@@ -36,6 +36,10 @@ class TemporalSettings:
         """How many steps before and after it a step's answer depends on."""
         return 2**self.layers - 1
 
+    def learn_nouns(self, vocabulary: Vocabulary) -> list[bool]:
+        """For each network. One that learns nouns too finds worse boundaries, so others name the verbs."""
+        return [False] * self.members + [True] * (self.members if vocabulary.nouns else 0)
+
 
 class StepLogits(NamedTuple):
     kind: Array  # [B, T, 1 + verbs], or 1 + single labels. The first is background.
@@ -46,8 +50,7 @@ class Member(nn.Module):
     """Residual convolutions over time, each dilated twice as far as the last, as in one stage of MS-TCN."""
 
     settings: TemporalSettings
-    kinds: int
-    nouns: int
+    vocabulary: Vocabulary
 
     @nn.compact
     def __call__(self, x: Array, is_real: Array, dropout_key: Array | None = None) -> StepLogits:
@@ -71,7 +74,8 @@ class Member(nn.Module):
             taps = jnp.concatenate([padded[:, :steps], y, padded[:, -steps:]], -1)
             change = dense(f"mix{layer}", planes, nn.relu(dense(f"taps{layer}", planes, taps)))
             y = (y + dropped(change, _DROPOUT, 1 + layer, change.shape)) * real
-        return StepLogits(dense("kind", self.kinds, y), dense("noun", self.nouns, y) if self.nouns else None)
+        kinds, nouns = 1 + len(self.vocabulary.labels or self.vocabulary.verbs), len(self.vocabulary.nouns)
+        return StepLogits(dense("kind", kinds, y), dense("noun", nouns, y) if nouns else None)
 
 
 class TemporalHead(nn.Module):
@@ -85,21 +89,22 @@ class TemporalHead(nn.Module):
             self.variable("batch_stats", name, jnp.zeros, descriptors.shape[-1:]).value
             for name in ("mean", "scale")
         )
-        members = nn.vmap(
-            Member, {"params": 0}, {"params": True}, in_axes=None, axis_size=self.settings.members
-        )(*member_arguments(self.settings, self.vocabulary), name="members")
-        logits = members((descriptors - mean) * scale, is_real)
-        kind, noun = jax.tree.map(lambda each: nn.log_softmax(nn.log_softmax(each).mean(0)), logits)
-        if noun is None:
+        settings, vocabulary = self.settings, self.vocabulary
+        count = len(settings.learn_nouns(vocabulary))
+        members = nn.vmap(Member, {"params": 0}, {"params": True}, in_axes=None, axis_size=count)
+        logits = members(settings, vocabulary, name="members")((descriptors - mean) * scale, is_real)
+        kind = _consensus(logits.kind[: settings.members])
+        if logits.noun is None:
             return kind, jnp.exp(kind)
-        verb_of, noun_of = np.array(self.vocabulary.pairs).T
+        noun = _consensus(logits.noun[settings.members :])
+        verb_of, noun_of = np.array(vocabulary.pairs).T
         by_pair = jnp.moveaxis(noun[..., noun_of], -1, 0)
         # Only pairs that exist compete, so a verb is worth what it is with its best noun.
-        behind = by_pair - jax.ops.segment_max(by_pair, verb_of, len(self.vocabulary.verbs))[verb_of]
+        behind = by_pair - jax.ops.segment_max(by_pair, verb_of, len(vocabulary.verbs))[verb_of]
         verb, background = kind[..., 1 + verb_of], kind[..., :1]
         scores = jnp.concatenate([background, verb + _NOUN_WEIGHT * jnp.moveaxis(behind, 0, -1)], -1)
         return scores, jnp.exp(jnp.concatenate([background, verb + noun[..., noun_of]], -1))
 
 
-def member_arguments(settings: TemporalSettings, vocabulary: Vocabulary) -> tuple[TemporalSettings, int, int]:
-    return settings, 1 + len(vocabulary.labels or vocabulary.verbs), len(vocabulary.nouns)
+def _consensus(logits: Array) -> Array:
+    return nn.log_softmax(logits.mean(0))

@@ -34,7 +34,7 @@ def suited_settings(config: ConfigDict, lengths: np.ndarray, inputs: int) -> Tem
     seconds = step_seconds(config, lengths)
     shorter, typical = np.quantile(lengths, [0.25, 0.5]) / seconds
     layers = min(max(math.ceil(math.log2(1 + typical)), 5), 8)
-    cost = float(np.clip(0.2 * shorter, 1, 8))
+    cost = float(np.clip(0.3 * shorter, 1, 8))
     return TemporalSettings(seconds, inputs, config.timeline.planes, layers, config.timeline.members, cost)
 
 

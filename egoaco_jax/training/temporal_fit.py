@@ -1,6 +1,5 @@
 """Fits a temporal head to descriptors and their labels. It takes seconds, so it keeps no checkpoints."""
 
-import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -14,13 +13,13 @@ from jax import Array
 from egoaco_jax import devices
 from egoaco_jax.console import progress
 from egoaco_jax.errors import UserError
-from egoaco_jax.models.temporal import TEMPORAL, Member, TemporalSettings, member_arguments
+from egoaco_jax.models.temporal import TEMPORAL, Member, TemporalSettings
 from egoaco_jax.training.temporal_data import StepLabels
 from egoaco_jax.vocabulary import Vocabulary
 from egoaco_jax.weights import Weights, as_part, flatten
 
 _WINDOWS = 8  # in a batch
-_LEARNING_RATE, _WEIGHT_DECAY, _WARM_UP = 2e-3, 0.05, 10
+_LEARNING_RATE, _WEIGHT_DECAY, _WARM_UP = 5e-3, 0.3, 10
 _LABEL_SMOOTHING, _STEADINESS, _NOUN_SHARE = 0.1, 0.15, 0.5
 # Against learning a video by heart: a window is shifted by how two steps differ, and another shows through.
 _SHIFT, _SHOWING_THROUGH = 0.5, 0.7
@@ -50,8 +49,8 @@ def fit(
     scale = (1 / (0.9 * spread + 0.1 * spread.mean() + 1e-12)).astype(np.float32)
     descriptors *= scale
     updates = updates or round(max(300, 8 * len(descriptors) ** 0.5))
-    member, length = Member(*member_arguments(settings, vocabulary)), 3 * (settings.reach + 1)
-    counts = np.bincount(labels.classes[:, 0], minlength=member.kinds)
+    member, length = Member(settings, vocabulary), 3 * (settings.reach + 1)
+    counts = np.bincount(labels.classes[:, 0], minlength=1 + len(vocabulary.labels or vocabulary.verbs))
     # A class without steps is treated as the commonest, or it would never learn to stay silent.
     rarity = (_RARITY * np.log(np.where(counts, counts, counts.max()) / counts.max())).astype(np.float32)
     start, update = _programs(member)
@@ -61,9 +60,9 @@ def fit(
         one, other = descriptors[rng.integers(len(descriptors), size=(2, _WINDOWS, 1))]
         return Batch(descriptors[steps], steps >= 0, labels.classes[steps], one - other)
 
-    members = []
-    with progress("temporal head", settings.members * updates, "updates") as bar:
-        for number in range(settings.members):
+    members, learn_nouns = [], settings.learn_nouns(vocabulary)
+    with progress("temporal head", len(learn_nouns) * updates, "updates") as bar:
+        for number, learns_nouns in enumerate(learn_nouns):
             rng = np.random.default_rng([seed, number])
             state = start(rng.integers(2**31))
             for step in range(updates):
@@ -71,7 +70,9 @@ def fit(
                     _LEARNING_RATE * min(1, (step + 1) / _WARM_UP) * (1 + np.cos(np.pi * step / updates)) / 2
                 )
                 following = batch(rng)
-                state = update(jax.block_until_ready(state), following, rarity, np.float32(rate))
+                state = update(
+                    jax.block_until_ready(state), following, rarity, learns_nouns, np.float32(rate)
+                )
                 bar.update()
                 on_progress()
             members.append(jax.device_get(state[0]))
@@ -82,7 +83,6 @@ def fit(
     return as_part(weights, TEMPORAL)
 
 
-@functools.lru_cache(1)  # Seeds and folds with as many classes share them.
 def _programs(member: Member) -> tuple[Callable[..., Any], Callable[..., Any]]:
     optimizer = optax.adamw(1.0, weight_decay=_WEIGHT_DECAY)
 
@@ -91,17 +91,17 @@ def _programs(member: Member) -> tuple[Callable[..., Any], Callable[..., Any]]:
         params = member.init(first, jnp.zeros((1, 1, member.settings.inputs)), jnp.ones((1, 1)))["params"]
         return params, optimizer.init(params), rest
 
-    def update(state: Any, batch: Batch, rarity: Array, rate: Array) -> Any:
+    def update(state: Any, batch: Batch, rarity: Array, learns_nouns: Array, rate: Array) -> Any:
         params, moments, key = state
         own, key = jax.random.split(key)
-        gradients = jax.grad(_loss, 1)(member, params, batch, rarity, own)
+        gradients = jax.grad(_loss, 1)(member, params, batch, rarity, learns_nouns, own)
         changes, moments = optimizer.update(gradients, moments, params)
         return jax.tree.map(lambda value, change: value + rate * change, params, changes), moments, key
 
     return devices.jit(start), devices.jit(update, donate_argnums=0)
 
 
-def _loss(member: Member, params: Any, batch: Batch, rarity: Array, key: Array) -> Array:
+def _loss(member: Member, params: Any, batch: Batch, rarity: Array, learns_nouns: Array, key: Array) -> Array:
     mixing, dropping = jax.random.split(key)
     x, real = batch.descriptors + _SHIFT * batch.shift, batch.is_real
     x += _SHOWING_THROUGH * jax.random.uniform(mixing, (len(x), 1, 1)) * jnp.roll(x * real[..., None], 1, 0)
@@ -113,7 +113,9 @@ def _loss(member: Member, params: Any, batch: Batch, rarity: Array, key: Array) 
         jumps * (real[:, 1:] & real[:, :-1])
     )
     if logits.noun is not None:
-        total += _NOUN_SHARE * jnp.sum(_cross_entropy(logits.noun, nouns) * (real & (kinds > 0)))
+        total += (
+            learns_nouns * _NOUN_SHARE * jnp.sum(_cross_entropy(logits.noun, nouns) * (real & (kinds > 0)))
+        )
     return total / real.sum()
 
 
