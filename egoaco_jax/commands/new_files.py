@@ -36,14 +36,15 @@ class NewFiles:
             check_writable(self.kept.folder)
 
     def add(self, path: Path, write: Callable[[TextIO], None]) -> None:
-        """The text waits on the disk while `write` does the work."""
+        """The text waits on the disk while `write` does the work. No text makes no file."""
         folder = nearest_existing(path.parent)
         with tempfile.TemporaryFile(
             "w+", encoding="utf-8", errors="surrogateescape", newline="", dir=folder
         ) as file:
             write(file)
             file.seek(0)
-            self._contents[path] = bytes(file.buffer.read())
+            if content := bytes(file.buffer.read()):
+                self._contents[path] = content
 
     def write(self, is_complete: bool) -> list[epath.Path]:
         written = [self._write(path, content) for path, content in self._contents.items()]

@@ -71,7 +71,7 @@ def predict(
 
     Finished timelines stay in the folder `keep`, from which a later call takes those that still hold.
     """
-    found = _find_videos(
+    found = find_videos(
         [Path(each) for each in ([videos] if isinstance(videos, str | os.PathLike) else videos)]
     )
     loaded, times = model if isinstance(model, Model) else load(model), (seconds(start), seconds(stop))
@@ -88,7 +88,7 @@ def predict(
     return Predictions(found, loaded.vocabulary, *times, work)
 
 
-def _find_videos(given: list[Path]) -> dict[Path, str]:
+def find_videos(given: list[Path]) -> dict[Path, str]:
     """Each video, and its name within the folder that holds all that was given: `prepare`'s --videos."""
     if not given:
         raise UserError("name at least one video")
