@@ -12,6 +12,7 @@ demo: install
 	$(BIN)/egoaco evaluate $(DEMO) --split reversed
 	$(BIN)/egoaco explain $(DEMO) --split test --out $(DEMO)/report
 	$(BIN)/egoaco explain $(DEMO) $(DEMO)/kitchen/videos/test0.mp4 --start 0 --stop 1.5 --out $(DEMO)/attention
+	$(BIN)/egoaco evaluate $(DEMO) --split test --timeline
 
 test: install
 	$(BIN)/python -m pytest -n auto --maxprocesses 4 --dist worksteal $(TESTS)

@@ -29,14 +29,14 @@ class Blockwise:
             places = np.arange(self._next - self._before, self._next + BLOCK + self.after)
             within = places.clip(0, len(held) - 1)
             window = jax.tree.map(lambda *each: np.stack(each), *(held[i] for i in within))
-            results += one_by_one(jax.device_get(self._work(window, places == within)))[:waiting]
+            results += unstacked(jax.device_get(self._work(window, places == within)))[:waiting]
             done = max(0, self._next + BLOCK - self._before)
             del held[:done]
             self._next += BLOCK - done
         return results
 
 
-def one_by_one(arrays: Any) -> list[Any]:
+def unstacked(arrays: Any) -> list[Any]:
     """A tree of arrays [N, ...] as N trees."""
     leaves, tree = jax.tree.flatten(arrays)
     return [jax.tree.unflatten(tree, each) for each in zip(*leaves, strict=True)]

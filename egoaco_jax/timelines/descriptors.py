@@ -14,16 +14,29 @@ from egoaco_jax import devices
 from egoaco_jax.data.dataset import Clip
 from egoaco_jax.data.views import View, Views
 from egoaco_jax.description import Description
-from egoaco_jax.models.recognizer import Inputs
+from egoaco_jax.models.recognizer import Inputs, Recognizer
 from egoaco_jax.store.feature_shards import store_folder
 from egoaco_jax.store.features import StoredFeatures
 from egoaco_jax.store.frozen import FrozenStages
-from egoaco_jax.timelines.blocks import BLOCK, Blockwise, one_by_one
+from egoaco_jax.timelines.blocks import BLOCK, Blockwise, unstacked
 from egoaco_jax.timelines.steps import read_ahead
 from egoaco_jax.video.frames import FrameSource
 from egoaco_jax.weights import Weights, nest
 
 _READ_AT_ONCE = 64  # steps
+
+
+def describe_middles(
+    module: Recognizer, variables: Any, clips: Inputs, depth: int
+) -> tuple[Any, Array | None]:
+    """The descriptor [B, D] and the attention of the middle step of encoded clips [B, 3, ...].
+
+    That is what the head sows in the collection "steps" for this step, or else its whole embedding.
+    """
+    prediction, noted = module.apply(variables, clips, start=depth, mutable="steps")
+    own, attention = [x[:, 1] for x in jax.tree.leaves(noted)], prediction.main_attention
+    descriptors = jnp.concatenate(own, -1) if own else prediction.embedding
+    return descriptors, None if attention is None else attention[:, 1]
 
 
 class Describer:
@@ -39,13 +52,8 @@ class Describer:
             return jax.tree.map(lambda x: x[0], module.apply(variables, view, method="encode"))
 
         def describe(variables: Any, features: Inputs) -> tuple[Any, Array | None]:
-            """A step and its two neighbours are a short clip. Its own part of that, or else all of it."""
             clips = jax.tree.map(lambda x: x[np.arange(BLOCK)[:, None] + np.arange(3)], features)
-            prediction, noted = module.apply(variables, clips, start=depth, mutable="steps")
-            own = [x[:, 1] for x in jax.tree.leaves(noted)]
-            descriptors = jnp.concatenate(own, -1) if own else prediction.embedding
-            attention = prediction.main_attention
-            return descriptors, None if attention is None else attention[:, 1]
+            return describe_middles(module, variables, clips, depth)
 
         self._encode, self._describe = devices.jit(encode), devices.jit(describe)
 
@@ -72,11 +80,11 @@ class Describer:
         if isinstance(clip, Clip) and self.store.has(clip, self.view(indices)):
             for first in range(0, len(indices), _READ_AT_ONCE):
                 view = self.view(indices[first : first + _READ_AT_ONCE])
-                yield one_by_one(self.store.read([(clip, view)], ()))
+                yield unstacked(self.store.read([(clip, view)], ()))
         else:
             encoding = self.encoding()
-            for block, view in enumerate(read_ahead(clip, indices, self.views)):
-                yield encoding.push(_by_step(view))[: len(indices) - block * BLOCK]
+            for block, pictures in enumerate(read_ahead(clip, indices, self.views)):
+                yield encoding.push(_by_step(pictures))[: len(indices) - block * BLOCK]
 
     @functools.cached_property
     def store(self) -> StoredFeatures:
@@ -94,4 +102,4 @@ class Describer:
 
 
 def _by_step(view: Views) -> list[Views]:
-    return one_by_one({stream: x.reshape(BLOCK, -1, *x.shape[2:]) for stream, x in view.items()})
+    return unstacked({stream: x.reshape(BLOCK, -1, *x.shape[2:]) for stream, x in view.items()})

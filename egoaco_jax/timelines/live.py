@@ -1,7 +1,6 @@
 """A timeline of frames that are fed as they come."""
 
 import math
-import numbers
 
 import cv2
 import numpy as np
@@ -20,7 +19,7 @@ class LiveTimeline:
     """Each segment comes at most `delay` seconds of video after its end. Times count from the first frame."""
 
     def __init__(self, tracker: Tracker, settings: FrameSettings, fps: float, threshold: float) -> None:
-        if not (isinstance(fps, numbers.Real) and 0 < fps <= MAX_FPS):
+        if not 0 < fps <= MAX_FPS:
             raise UserError(f"fps is {fps!r}: give the frames a second, above 0 and at most {MAX_FPS}")
         self._settings, self._fps, self._views = settings, float(fps), tracker.describer.views
         self._rate, self._seconds = settings.fps or self._fps, tracker.settings.step_seconds

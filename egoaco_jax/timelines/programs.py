@@ -19,6 +19,7 @@ from egoaco_jax.store.onnx.nodes import any_number_of, placeholder
 from egoaco_jax.store.onnx.programs import metadata, one_by_one
 from egoaco_jax.store.onnx.protos import model_proto
 from egoaco_jax.store.onnx.translation import translate
+from egoaco_jax.timelines.descriptors import describe_middles
 from egoaco_jax.weights import Weights, nest, part_of
 
 
@@ -42,12 +43,7 @@ def timeline_programs(description: Description, weights: Weights) -> dict[str, o
     features = one_by_one(Recognizer.encode, module, weights, {"rgb": rgb})
 
     def describe(bound: Recognizer, clips: Inputs) -> Array:
-        unbound, variables = bound.unbind()
-        prediction, noted = unbound.apply(
-            variables, clips, start=len(description.backbone.stages), mutable="steps"
-        )
-        own = [x[:, 1] for x in jax.tree.leaves(noted)]
-        return jnp.concatenate(own, -1) if own else prediction.embedding
+        return describe_middles(*bound.unbind(), clips, len(description.backbone.stages))[0]
 
     described = one_by_one(describe, module, weights, translate(_with_neighbours, features))
 

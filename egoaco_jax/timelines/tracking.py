@@ -29,7 +29,7 @@ class Tracker:
         self._variables = nest(part_of(weights, TEMPORAL))
 
         def score(variables: Any, descriptors: np.ndarray, is_real: np.ndarray) -> Any:
-            both = head.apply(variables, descriptors[None], is_real[None])
+            both: Any = head.apply(variables, descriptors[None], is_real[None])
             return tuple(each[0, reach : reach + BLOCK] for each in both)
 
         self._score = devices.jit(score)

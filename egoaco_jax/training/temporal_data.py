@@ -1,6 +1,7 @@
 """What a temporal head learns from: each watched step's label, and random windows over them."""
 
 import dataclasses
+import functools
 import math
 from collections.abc import Sequence
 
@@ -62,6 +63,18 @@ class StepLabels:
             opens += (changes == 0).tolist()
             total += len(own)
         return cls(np.concatenate(classes), np.array([*starts, total]), np.array([*opens, True]))
+
+    def alike(self, count: int, rng: np.random.Generator) -> np.ndarray:
+        """Random pairs of steps [2, count] with the same verb or single label, or both of background."""
+        order, kinds = self._by_kind
+        one = rng.integers(len(order), size=count)
+        other = rng.integers(kinds.searchsorted(kinds[one]), kinds.searchsorted(kinds[one], "right"))
+        return order[np.stack([one, other])]
+
+    @functools.cached_property
+    def _by_kind(self) -> tuple[np.ndarray, np.ndarray]:
+        order = self.classes[:, 0].argsort(kind="stable")
+        return order, self.classes[order, 0]
 
     def window(self, length: int, rng: np.random.Generator) -> np.ndarray:
         """Steps [length], each run of them played at its own speed. They are -1 beyond a stretch's end."""

@@ -57,7 +57,7 @@ def fit(
 
     def batch(rng: np.random.Generator) -> Batch:
         steps = np.stack([labels.window(length, rng) for _ in range(_WINDOWS)])
-        one, other = descriptors[rng.integers(len(descriptors), size=(2, _WINDOWS, 1))]
+        one, other = descriptors[labels.alike(_WINDOWS, rng)][:, :, None]
         return Batch(descriptors[steps], steps >= 0, labels.classes[steps], one - other)
 
     members, learn_nouns = [], settings.learn_nouns(vocabulary)

@@ -10,7 +10,7 @@ import egoaco_jax
 from egoaco_jax.files import absolute
 from egoaco_jax.models.temporal import TemporalSettings
 from egoaco_jax.store.exports import write_export
-from egoaco_jax.timelines.blocks import one_by_one
+from egoaco_jax.timelines.blocks import unstacked
 from egoaco_jax.timelines.decoder import best_path
 from egoaco_jax.timelines.descriptors import Describer
 from egoaco_jax.timelines.steps import Steps, read_ahead
@@ -38,7 +38,7 @@ def with_head(family, vocabulary=KITCHEN):
 
 
 def in_jax(tracker, rgb):
-    features = tracker.describer.encoding().push(one_by_one({"rgb": rgb}), is_last=True)
+    features = tracker.describer.encoding().push(unstacked({"rgb": rgb}), is_last=True)
     descriptors, _ = zip(*tracker.describer.describing().push(features, is_last=True), strict=True)
     scores, probabilities = zip(*tracker.scoring().push(descriptors, is_last=True), strict=True)
     results = {"descriptors": descriptors, "scores": scores, "probabilities": probabilities}
@@ -69,10 +69,10 @@ def test_the_manuals_script_finds_the_timeline_without_jax(run, tmp_path):
     indices = Steps.of(clip, 0.2).indices
     (every,) = read_ahead(clip, np.arange(140), dataclasses.replace(description.views, frames=140))
     every = every["rgb"].swapaxes(0, 1)
-    # As in training, the head reads descriptors that are standardised.
+    # Centred and amplified, so that the pictures and not the random biases decide.
     descriptors = in_jax(Tracker(description, weights), every[indices])["descriptors"]
     weights["batch_stats/temporal/mean"] = descriptors.mean(0)
-    weights["batch_stats/temporal/scale"] = 1 / descriptors.std(0)
+    weights["batch_stats/temporal/scale"] = 10 / descriptors.std(0)
     write_export(absolute(tmp_path / "plain"), description, weights, "card")
     folder = egoaco_jax.export(tmp_path / "plain", tmp_path / "model", onnx=True).folder
     printed = without_jax(SCRIPTS["find_timeline.py"] + SAVE_PICTURES, folder, video, tmp_path / "rgb.npy")
