@@ -64,7 +64,8 @@ def crossval(
             Fold(folder / f"fold-{i + 1}", np.searchsorted(labelled, rows).tolist())
             for i, rows in enumerate(divided)
         )
-        configs = {fold.run: _fold_config(config, i, len(parts)) for i, fold in enumerate(parts)}
+        needs_head = timeline and window is None
+        configs = {fold.run: _fold_config(config, i, len(parts), needs_head) for i, fold in enumerate(parts)}
         for run, own in configs.items():
             _check_same(run, own, dataset)
         timelines_file = folder / timelines_name("scores", window)
@@ -101,16 +102,18 @@ def _fold_count(dataset: Dataset, asked: int | None) -> int:
     return asked
 
 
-def _fold_config(config: ConfigDict, index: int, count: int) -> ConfigDict:
+def _fold_config(config: ConfigDict, index: int, count: int, needs_head: bool) -> ConfigDict:
     own = config_from_json(config_to_json(config))
     own.data.train_split, own.data.validation_split = fold_splits(index, count)
     own.run.validate_every_epochs = 0.0
+    own.timeline.train &= needs_head
     return own
 
 
 def _check_same(run: epath.Path, config: ConfigDict, dataset: Dataset) -> None:
     """Before any training, since folds of two recipes or two datasets must never be pooled."""
     if earlier := own_description(run):
+        earlier.config.timeline.train = config.timeline.train  # A head can be added to a finished fold.
         now = dataclasses.replace(earlier, config=config, dataset_fingerprint=dataset.fingerprint)
         if differences := changed_settings(earlier, now):
             raise UserError(
@@ -122,7 +125,8 @@ def _check_same(run: epath.Path, config: ConfigDict, dataset: Dataset) -> None:
 def _held_out(run: epath.Path, config: ConfigDict, dataset: Dataset) -> Scores:
     """The last validation of a fold's run, which is kept so that a finished fold costs nothing."""
     file = run / f"{_HELD_OUT}.npz"
-    if jax.process_count() == 1 and own_description(run):  # Several hosts might not all see the file.
+    earlier = own_description(run) if jax.process_count() == 1 else None  # Hosts might not all see the file.
+    if earlier and (earlier.config.timeline.train or not config.timeline.train):
         with contextlib.suppress(UserError):
             return Scores.load(file)
     if devices.is_leader():
