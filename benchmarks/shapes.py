@@ -119,7 +119,9 @@ def main() -> None:
         rows.append([name])
         for family in ("probe", "guided"):
             settings = [f"model.family={family}", f"data.dir={dataset}", f"data.validation_split={split}"]
-            run = egoaco_jax.train_and_evaluate(load_config("laptop", settings), out / str(number) / family)
+            run = egoaco_jax.train_and_evaluate(
+                load_config("laptop", [*settings, "timeline.train=false"]), out / str(number) / family
+            )
             assert run.validation
             rows[-1] += [str(run["clips"])] * (family == "probe") + [
                 str(run.validation.figures["action_top1"])

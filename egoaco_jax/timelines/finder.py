@@ -48,7 +48,8 @@ class TimelineFinder:
             return self._tracked(clip, name, threshold, on_attention)
         segments = self._window.segments(clip, name, window, stride, threshold, on_attention)
         if not (self.has_head or self._has_explained):
-            say(f"{_NO_HEAD}, so a sliding window finds its timeline, and names background too.")
+            unfinished = " If its training was stopped, resume it." * self.description.config.timeline.train
+            say(f"{_NO_HEAD}, so a sliding window finds its timeline, and names background too.{unfinished}")
             self._has_explained = True
         return segments
 

@@ -21,6 +21,7 @@ from egoaco_jax.training.inputs import TrainingData
 from egoaco_jax.training.stages import plan_stages
 from egoaco_jax.training.step import trace_step
 from egoaco_jax.training.stored_views import stored_bytes, stores_features
+from egoaco_jax.training.temporal_data import watched_steps
 from egoaco_jax.vocabulary import Vocabulary
 from egoaco_jax.weights import Weights
 
@@ -50,9 +51,11 @@ class Plan:
     devices: int
     device_kind: str
     stages: tuple[StageCost, ...]
+    timeline_bytes: int  # of the temporal head's features on disk, if there is a dataset to tell by
 
     def __str__(self) -> str:
-        description, stored = self.description, sum(stage.stored_bytes for stage in self.stages)
+        description = self.description
+        stored = sum(stage.stored_bytes for stage in self.stages) + self.timeline_bytes
         lines = [
             f"{description}, {description.training_clips:,} training clips",
             f"{sum(x.size for x in self.parameters.values()):,} parameters",
@@ -78,9 +81,12 @@ def plan(config: ConfigDict, devices: int | None = None, memory: bool = True) ->
     if count < 1:
         raise UserError("--devices must be at least 1")
     check_batch(config, count)
+    timeline_steps = 0
     if config.data.dir:
         data = TrainingData(config, open_dataset(config.data.dir))
         description, validation_clips = data.description, len(data.validation_clips)
+        if config.timeline.train and config.cached_views:
+            timeline_steps = sum(len(steps.indices) for _, steps in watched_steps(config, data.dataset))
     else:
         description, validation_clips = describe_without_data(config), 0
     weights = description.abstract_weights()
@@ -113,9 +119,11 @@ def plan(config: ConfigDict, devices: int | None = None, memory: bool = True) ->
     parameters = {
         name.removeprefix("params/"): x for name, x in weights.items() if name.startswith("params/")
     }
-    return Plan(
-        description, parameters, view_macs(description), count, jax.devices()[0].device_kind, tuple(costs)
+    depth, kind = len(description.backbone.stages), jax.devices()[0].device_kind
+    timeline_bytes = (
+        timeline_steps and timeline_steps * FrozenStages(description, model, weights, depth).piece_bytes
     )
+    return Plan(description, parameters, view_macs(description), count, kind, tuple(costs), timeline_bytes)
 
 
 def describe_without_data(config: ConfigDict) -> Description:

@@ -15,8 +15,13 @@ from egoaco_jax.description import Description
 from egoaco_jax.store.descriptions import Damaged
 from egoaco_jax.store.temporal_heads import read_head, write_head
 from egoaco_jax.timelines.descriptors import Describer
-from egoaco_jax.timelines.steps import Steps
-from egoaco_jax.training.temporal_data import StepLabels, has_boundaries, step_seconds, suited_settings
+from egoaco_jax.training.temporal_data import (
+    StepLabels,
+    action_lengths,
+    has_boundaries,
+    suited_settings,
+    watched_steps,
+)
 from egoaco_jax.training.temporal_fit import fit
 from egoaco_jax.weights import Weights
 
@@ -35,19 +40,17 @@ def train_temporal_head(
     tell = say if devices.is_leader() else lambda _: None
     if not devices.on_any_host(devices.is_leader() and not _is_trained(run, description, weights)):
         return
-    stretches = dataset.stretches(config.data.train_split)
-    lengths = np.array([clip.stop - clip.start for clip in dataset[config.data.train_split] if clip.label])
-    seconds = step_seconds(config, lengths)
-    watched = [(each, steps) for each in stretches if len((steps := Steps.of(each.frames, seconds)).indices)]
-    describer = Describer(description, weights)
+    watched, describer = watched_steps(config, dataset), Describer(description, weights)
     if obstacle := _obstacle(describer, dataset, [each for each, _ in watched]):
         tell(f"No temporal head is trained, since {obstacle}. Timelines will use a sliding window.")
         return
     labels = StepLabels.of(watched, description.vocabulary)
+    settings = suited_settings(config, action_lengths(config, dataset), describer.length)
     total, background = len(labels.classes), np.mean(labels.classes[:, 0] == 0)
+    minutes = total * settings.step_seconds / 60
     tell(
-        f"Temporal head: {total * seconds / 60:,.1f} minutes of video, {background:.0%} of it background, "
-        f"at {1 / seconds:g} steps a second."
+        f"Temporal head: {minutes:,.1f} minutes of video, {background:.0%} of it background, "
+        f"in steps of {settings.step_seconds:g} s."
     )
     if config.cached_views:
         wanted = [(each.frames, [describer.view(steps.indices)]) for each, steps in watched]
@@ -58,7 +61,6 @@ def train_temporal_head(
         descriptors[step] = descriptor
         if step % _STEPS_BETWEEN_SIGNS == 0:
             on_progress()
-    settings = suited_settings(config, lengths, describer.length)
     head = fit(
         settings,
         description.vocabulary,

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 from ml_collections import ConfigDict
 
+from egoaco_jax.data.dataset import Dataset
 from egoaco_jax.data.stretches import Stretch
 from egoaco_jax.models.temporal import TemporalSettings
 from egoaco_jax.timelines.steps import Steps
@@ -24,10 +25,20 @@ def has_boundaries(stretches: Sequence[Stretch]) -> bool:
     return any(each.clips and (each.gaps() or len({c.label for c in each.clips}) > 1) for each in stretches)
 
 
+def action_lengths(config: ConfigDict, dataset: Dataset) -> np.ndarray:
+    """In seconds."""
+    return np.array([clip.stop - clip.start for clip in dataset[config.data.train_split] if clip.label])
+
+
 def step_seconds(config: ConfigDict, lengths: np.ndarray) -> float:
-    """For actions of these lengths, in seconds."""
     short = np.quantile(lengths, 0.1)
     return config.timeline.step_seconds or next(step for least, step in _STEP_SECONDS if short >= least)
+
+
+def watched_steps(config: ConfigDict, dataset: Dataset) -> list[tuple[Stretch, Steps]]:
+    seconds = step_seconds(config, action_lengths(config, dataset))
+    both = ((each, Steps.of(each.frames, seconds)) for each in dataset.stretches(config.data.train_split))
+    return [(stretch, steps) for stretch, steps in both if len(steps.indices)]
 
 
 def suited_settings(config: ConfigDict, lengths: np.ndarray, inputs: int) -> TemporalSettings:
