@@ -3,7 +3,7 @@
 import { byId, element, freshContext } from "#dom";
 import { indexAt } from "#pieces";
 
-const DIMMEST = 215;
+const DIMMEST = 195;
 const NEAR = 2000; // A map further from the playhead says nothing of this frame.
 const loaded = new Map();
 
@@ -19,9 +19,9 @@ export function drawAttention(work, time, isOn, onLoad) {
   const scale = Math.min(width / video.videoWidth, height / video.videoHeight);
   const [across, down] = [scale * video.videoWidth, scale * video.videoHeight];
   const [top, left, rows, columns] = maps.box;
-  context.translate((width - across) / 2, (height - down) / 2);
   context.fillStyle = `rgb(0 0 0 / ${DIMMEST / 255})`;
-  context.fillRect(0, 0, across, down);
+  context.fillRect(0, 0, width, height);
+  context.translate((width - across) / 2, (height - down) / 2);
   const box = [left * across, top * down, columns * across, rows * down];
   context.clearRect(...box);
   context.imageSmoothingQuality = "high";
