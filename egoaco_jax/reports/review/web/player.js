@@ -4,16 +4,21 @@ import { byId, clamp, element } from "#dom";
 
 const SPEEDS = [0.25, 0.5, 1, 1.5, 2, 4, 8];
 const INTO_FRAME = 0.49; // Where in a frame's time the picture is taken, as in video/probe.py.
+const SETTLING = 120; // Milliseconds.
+const HAIR = 1e-5; // Seconds. A seek to the very same time does nothing.
 
 export class Player {
   #video = byId("video");
   #until = null; // Where playing will stop.
+  #isSeekDue = false;
+  #isRepeated = false;
+  #timer = 0;
   #request = 0;
   time = 0;
 
   constructor(onTime) {
     this.onTime = onTime;
-    this.#video.addEventListener("seeked", () => this.#isSeekDue && this.#show());
+    this.#video.addEventListener("seeked", () => this.#onSeeked());
     this.#video.addEventListener("timeupdate", () => this.#follow());
     this.#video.addEventListener("play", () => this.#follow());
     this.#video.addEventListener(
@@ -33,16 +38,10 @@ export class Player {
     });
     this.#video.replaceChildren(...sources);
     this.#video.load();
-    this.#video.ariaBusy = null;
   }
 
   get isPlaying() {
     return !this.#video.paused;
-  }
-
-  /** Whether the picture has yet to be asked for the playhead's frame. */
-  get #isSeekDue() {
-    return this.#video.ariaBusy === "true";
   }
 
   get speed() {
@@ -67,10 +66,12 @@ export class Player {
   seek(time) {
     const { work } = this;
     this.#video.pause();
-    this.#until = null;
+    this.#video.ariaBusy = "true";
+    clearTimeout(this.#timer);
+    [this.#until, this.#isRepeated] = [null, false];
     this.time = clamp(work.snap(time), work.start, work.snap(work.stop, -1));
     // A seek that interrupts another shows neither, and a drag would show no picture until it ends.
-    if (this.#video.seeking) this.#video.ariaBusy = "true";
+    if (this.#video.seeking) this.#isSeekDue = true;
     else this.#show();
     this.onTime();
   }
@@ -86,12 +87,26 @@ export class Player {
     if (this.isPlaying) this.seek(this.time);
   }
 
-  #show() {
+  /** Chromium may drop a still that closely follows another, so the last one is asked for again. */
+  #onSeeked() {
+    clearTimeout(this.#timer);
+    if (this.#video.seeking) return;
+    if (this.#isSeekDue) this.#show();
+    else if (this.#isRepeated || this.isPlaying) this.#video.ariaBusy = null;
+    else {
+      this.#timer = setTimeout(() => {
+        this.#isRepeated = true;
+        this.#show(HAIR);
+      }, SETTLING);
+    }
+  }
+
+  #show(earlier = 0) {
     const { fps } = this.work.video;
-    this.#video.ariaBusy = null;
+    this.#isSeekDue = false;
     const seconds = (Math.round((this.time * fps) / 1000) + INTO_FRAME) / fps;
     // From its very end, a video would play from its beginning.
-    this.#video.currentTime = Math.min(seconds, this.#video.duration - 0.001 || seconds);
+    this.#video.currentTime = Math.min(seconds, this.#video.duration - 0.001 || seconds) - earlier;
   }
 
   #frameAt(seconds) {
