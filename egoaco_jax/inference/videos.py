@@ -71,9 +71,7 @@ def predict(
 
     Finished timelines stay in the folder `keep`, from which a later call takes those that still hold.
     """
-    found = find_videos(
-        [Path(each) for each in ([videos] if isinstance(videos, str | os.PathLike) else videos)]
-    )
+    found = find_videos(videos)
     loaded, times = model if isinstance(model, Model) else load(model), (seconds(start), seconds(stop))
 
     def work(video: Path) -> Iterable[Any]:
@@ -88,8 +86,9 @@ def predict(
     return Predictions(found, loaded.vocabulary, *times, work)
 
 
-def find_videos(given: list[Path]) -> dict[Path, str]:
+def find_videos(paths: VideoPath | Sequence[VideoPath]) -> dict[Path, str]:
     """Each video, and its name within the folder that holds all that was given: `prepare`'s --videos."""
+    given = [Path(each) for each in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
     if not given:
         raise UserError("name at least one video")
     videos = []

@@ -13,7 +13,7 @@ from egoaco_jax.errors import UserError
 from egoaco_jax.files import is_remote, write_atomically
 from egoaco_jax.inference.model import Model, load
 from egoaco_jax.inference.sources import VideoPath
-from egoaco_jax.inference.videos import predict
+from egoaco_jax.inference.videos import find_videos
 from egoaco_jax.reports.review.drafts import draft_of
 from egoaco_jax.reports.review.folder import Entry, ReviewFolder
 from egoaco_jax.reports.review.known import Known
@@ -40,7 +40,7 @@ def review(
     if is_remote(out):
         raise UserError(f"--out {out} is not on this machine, where a browser could open it: give a folder")
     loaded = model if isinstance(model, Model) else load(model)
-    paths = list(predict(loaded, videos).videos)
+    paths = list(find_videos(videos))
     known = Known(loaded.description, data)
     folder = ReviewFolder(_whole(out), ["label"] if loaded.vocabulary.labels else ["verb", "noun"])
     firsts: dict[str, Path] = {}
