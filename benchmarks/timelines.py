@@ -82,7 +82,8 @@ def _halves(annotations: Path, videos: Path, data: Path, out: Path) -> Iterator[
 def _workshop(out: Path) -> Iterator[Row]:
     annotations = out / "segments.csv" if (out / "segments.csv").exists() else workshop.render(out)
     data = egoaco_jax.prepare(annotations=annotations, videos=out, out=out / "data").path
-    return ((f"Synthetic workshop. {title}", figures) for title, figures in _test_videos(data, out))
+    rows = *_test_videos(data, out), *_in_turn(data, out / "turn")
+    return ((f"Synthetic workshop. {title}", figures) for title, figures in rows)
 
 
 def _cells(title: str, seeds: Sequence[dict[str, Any]]) -> list[str]:
