@@ -34,12 +34,8 @@ class LiveTimeline:
         frames = np.asarray(frames)
         if self._is_finished:
             raise UserError("this timeline is finished: start another")
-        if (
-            frames.dtype != np.uint8
-            or frames.ndim not in (3, 4)
-            or frames.shape[-1] != 3
-            or 0 in frames.shape[-3:]
-        ):
+        is_rgb = frames.ndim in (3, 4) and frames.shape[-1] == 3 and all(frames.shape[-3:])
+        if frames.dtype != np.uint8 or not is_rgb:
             raise UserError(f"a frame must be uint8 RGB [H, W, 3], not {frames.dtype} {list(frames.shape)}")
         segments = []
         for frame in frames.reshape(-1, *frames.shape[-3:]):

@@ -21,7 +21,7 @@ from egoaco_jax.weights import Weights, as_part, flatten
 _WINDOWS = 8  # in a batch
 _LEARNING_RATE, _WEIGHT_DECAY, _WARM_UP = 5e-3, 0.3, 10
 _LABEL_SMOOTHING, _STEADINESS, _NOUN_SHARE = 0.1, 0.15, 0.5
-# Against learning a video by heart: a window is shifted by how two steps differ, and another shows through.
+# Against learning a video by heart: a window moves by how two steps of a class differ, and another shows.
 _SHIFT, _SHOWING_THROUGH = 0.5, 0.7
 _RARITY = 0.3  # Logits are trained with this much of each class's log share, which favours the rare ones.
 
@@ -66,13 +66,9 @@ def fit(
             rng = np.random.default_rng([seed, number])
             state = start(rng.integers(2**31))
             for step in range(updates):
-                rate = (
-                    _LEARNING_RATE * min(1, (step + 1) / _WARM_UP) * (1 + np.cos(np.pi * step / updates)) / 2
-                )
-                following = batch(rng)
-                state = update(
-                    jax.block_until_ready(state), following, rarity, learns_nouns, np.float32(rate)
-                )
+                following = batch(rng)  # while the update before it runs
+                state = jax.block_until_ready(state)
+                state = update(state, following, rarity, learns_nouns, _learning_rate(step, updates))
                 bar.update()
                 on_progress()
             members.append(jax.device_get(state[0]))
@@ -81,6 +77,13 @@ def fit(
     if not all(np.isfinite(value).all() for value in weights.values()):
         raise UserError("the temporal head cannot be trained: the model's descriptors are not finite")
     return as_part(weights, TEMPORAL)
+
+
+def _learning_rate(step: int, updates: int) -> np.float32:
+    """Outside the compiled update, which then serves any amount of video."""
+    return np.float32(
+        _LEARNING_RATE * min(1, (step + 1) / _WARM_UP) * (1 + np.cos(np.pi * step / updates)) / 2
+    )
 
 
 def _programs(member: Member) -> tuple[Callable[..., Any], Callable[..., Any]]:
@@ -109,13 +112,11 @@ def _loss(member: Member, params: Any, batch: Batch, rarity: Array, learns_nouns
     kind, (kinds, nouns) = nn.log_softmax(logits.kind + rarity), jnp.moveaxis(batch.classes, -1, 0)
     # MS-TCN's smoothing: a step's log probabilities stay near those of the step before.
     jumps = jnp.minimum((kind[:, 1:] - jax.lax.stop_gradient(kind[:, :-1])) ** 2, 16).mean(-1)
-    total = jnp.sum(_cross_entropy(kind, kinds) * real) + _STEADINESS * jnp.sum(
-        jumps * (real[:, 1:] & real[:, :-1])
-    )
+    total = _STEADINESS * jnp.sum(jumps * (real[:, 1:] & real[:, :-1]))
+    total += jnp.sum(_cross_entropy(kind, kinds) * real)
     if logits.noun is not None:
-        total += (
-            learns_nouns * _NOUN_SHARE * jnp.sum(_cross_entropy(logits.noun, nouns) * (real & (kinds > 0)))
-        )
+        in_actions = real & (kinds > 0)
+        total += learns_nouns * _NOUN_SHARE * jnp.sum(_cross_entropy(logits.noun, nouns) * in_actions)
     return total / real.sum()
 
 
