@@ -38,7 +38,6 @@ def trained(dataset, folder, *settings):
 def first(faults, tmp_path_factory):
     folder = tmp_path_factory.mktemp("first")
     rows = ["v0.mp4,0,1,take,cup,train", "v0.mp4,2,3,pour,milk,train", "v1.mp4,0,1,take,cup,validation"]
-    rows.append("v0.mp4,0,3,background,,train")  # or else the rest of v0 would be learned as background
     return trained(prepared(faults, folder / "data", rows), folder / "run")
 
 
@@ -73,7 +72,12 @@ def test_training_footage_is_known_by_content_and_left_out(egoaco, first, rename
 @pytest.mark.slow
 def test_what_was_learned_as_background_is_seen_too(first, faults, tmp_path):
     rows = ["v0.mp4,1.2,1.8,take,cup,validation", "v0.mp4,4,5,take,cup,validation"]
-    assert egoaco_jax.evaluate(first.folder, prepared(faults, tmp_path / "data", rows)).scores.seen == {0}
+    others = prepared(faults, tmp_path / "others", rows)
+    rows = ["v0.mp4,0,1,take,cup,train", "v0.mp4,2,3,pour,milk,train", "v0.mp4,0,3,background,,train"]
+    head = "timeline.train=true", "timeline.members=1", "timeline.updates=1"
+    with_head = trained(prepared(faults, tmp_path / "data", rows), tmp_path / "run", *head)
+    assert egoaco_jax.evaluate(with_head.folder, others).scores.seen == {0}
+    assert not egoaco_jax.evaluate(first.folder, others).scores.seen
 
 
 @pytest.mark.slow

@@ -13,6 +13,8 @@ import psutil
 import pytest
 
 from egoaco_jax.config import load_config
+from egoaco_jax.data.dataset import open_dataset
+from egoaco_jax.data.pipeline import AugmentedFrames
 from egoaco_jax.data.views import write_views
 from egoaco_jax.errors import UserError
 from egoaco_jax.store import features
@@ -116,10 +118,21 @@ def test_stored_features_train_and_validate_alike_and_a_second_run_computes_none
     again.assert_same_as(job)
 
 
+def test_two_hosts_train_one_temporal_head_and_one_of_them_reports(job):
+    head = {"timeline.train": True, "timeline.members": 1, "timeline.updates": 3, "cached_views": 1}
+    messages = "".join(map(job.finish, job.start_hosts(ONE_STAGE | head)))
+    assert messages.count("Temporal head:") == 1 and read_run(job.folder)[0].temporal
+
+
 def test_two_hosts_fill_one_store_once(job, undisturbed, tmp_path):
     hosts = job.start_hosts(ONE_STAGE | {"cached_views": 3, "run.feature_store": tmp_path / "store"})
     messages = "".join(map(job.finish, hosts))
-    assert sum(map(int, re.findall(r"(\d+) to compute", messages))) == 32 * 3
+    clips, description = open_dataset(job.settings["data.dir"])["train"], read_run(job.folder)[0]
+    drawn = AugmentedFrames(clips, description.views, description.config.seed)
+    distinct = sum(
+        len(set(drawn.view(clip, 0).indices)) for clip in range(32)
+    )  # A short clip can repeat one.
+    assert sum(map(int, re.findall(r"(\d+) to compute", messages))) == distinct
     losses = ([line["loss"] for line in each.logged()[:4]] for each in (job, undisturbed))
     np.testing.assert_allclose(*losses, rtol=1e-4)
 
