@@ -4,6 +4,8 @@ import contextlib
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from safetensors import SafetensorError
+
 from egoaco_jax.config_checks import check_config
 from egoaco_jax.description import Description
 from egoaco_jax.errors import NewerFormat, UserError
@@ -26,7 +28,7 @@ def naming_damage(file: object) -> Iterator[None]:
         raise
     except FileNotFoundError:
         raise Damaged(f"{file} is missing") from None
-    except (UserError, LookupError, TypeError, ValueError, AttributeError) as error:
+    except (UserError, LookupError, TypeError, ValueError, AttributeError, SafetensorError) as error:
         cause = f"it lacks {error}" if type(error) is KeyError else str(error).partition("\n")[0]
         raise Damaged(f"{file} is damaged ({cause[:200]})") from None
 

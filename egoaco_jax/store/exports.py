@@ -54,14 +54,11 @@ def _read(folder: epath.Path) -> tuple[Description, Weights]:
         description = checked_description(stored | parts)
         expected = stored["checksum"] if stored["format_version"] > 1 else None
     with naming_damage(file := folder / WEIGHTS_FILE):
-        try:
-            weights = (
-                safetensors.numpy.load(file.read_bytes())
-                if is_remote(file)
-                else safetensors.numpy.load_file(file)
-            )
-        except safetensors.SafetensorError as error:
-            raise ValueError(error) from None
+        weights = (
+            safetensors.numpy.load(file.read_bytes())
+            if is_remote(file)
+            else safetensors.numpy.load_file(file)
+        )
     if expected is not None and expected != checksum(weights):
         raise Damaged(f"{file} is damaged, or is from another export: its checksum is wrong")
     check_shapes(weights, description, f"{file} does not fit {CONFIG_FILE} and {CLASSES_FILE}")

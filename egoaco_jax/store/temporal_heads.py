@@ -40,10 +40,7 @@ def read_head(
     if not file.exists():
         return None, {}
     with naming_damage(file):
-        try:
-            head = safetensors.numpy.load(file.read_bytes())
-        except safetensors.SafetensorError as error:
-            raise ValueError(error) from None
+        head = safetensors.numpy.load(file.read_bytes())
         facts = json.loads(head.pop(_FACTS).tobytes())
         NewerFormat.check(str(file), facts["format_version"], FORMAT_VERSION)
         if facts["checksum"] != checksum(head):

@@ -18,7 +18,7 @@ from tests.data_prep.folders import (
 )
 
 SEVEN = rows_of("seven_videos")
-# Other frames are stored, since the first ones are no longer watched.
+# Other frames are stored, since each video's first half second is unwatched.
 SHIFTED = [row.replace(",0,1.5", ",0.5,2") for row in SEVEN]
 SHIFTED += [f"v{number}.mp4,0.5,,background," for number in range(7)]
 RELABELLED = [row.replace("cup", "mug") for row in SEVEN]
