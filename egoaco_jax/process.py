@@ -9,7 +9,7 @@ import sys
 import cv2
 import jax
 
-from egoaco_jax.devices import has_accelerator
+from egoaco_jax.cluster import has_accelerator
 from egoaco_jax.files import cache_folder
 
 _CACHE_BYTES = 4 << 30

@@ -19,6 +19,7 @@ SOURCES = [path for top in ("egoaco_jax", "data_prep", "configs") for path in (R
 ORDER = [
     *[{name} for name in ("errors", "console", "cores", "text", "files", "vocabulary", "weights", "plugins")],
     {"devices", "probabilities"},
+    {"cluster", "failures"},
     {"ops", "video"},
     {"backbones", "data"},
     {"models", "data_prep"},

@@ -8,6 +8,7 @@ from etils import epath
 from ml_collections import ConfigDict
 
 from egoaco_jax import devices
+from egoaco_jax.cluster import join_cluster
 from egoaco_jax.console import say
 from egoaco_jax.data.dataset import Clip, Dataset, Split, open_dataset
 from egoaco_jax.description import Calibration, Description
@@ -20,6 +21,7 @@ from egoaco_jax.evaluation.summary import Evaluation
 from egoaco_jax.evaluation.timeline_scores import timelines_name
 from egoaco_jax.evaluation.timeline_scoring import check_background, check_window, saved, score_timelines
 from egoaco_jax.evaluation.timeline_summary import TimelineEvaluation
+from egoaco_jax.failures import named_failures
 from egoaco_jax.files import absolute
 from egoaco_jax.store.exports import is_run
 from egoaco_jax.store.models import read_model
@@ -168,8 +170,8 @@ def evaluate(
     the timelines with a sliding window, also if the model has a temporal head.
     """
     check_window(window, timeline)
-    with devices.named_failures():
-        devices.join_cluster()
+    with named_failures():
+        join_cluster()
         if timeline:
             return _evaluate_timelines(model, data, split, out, window)
         description, weights = read_model(model)

@@ -11,12 +11,12 @@ from typing import NamedTuple
 import numpy as np
 from etils import epath
 
-from egoaco_jax import devices
 from egoaco_jax.console import progress
 from egoaco_jax.data.dataset import Dataset, Split
 from egoaco_jax.data.pipeline import evaluation_batch, prefetched
 from egoaco_jax.errors import UserError
 from egoaco_jax.evaluation.evaluate import check_inputs, dataset_for
+from egoaco_jax.failures import named_failures
 from egoaco_jax.files import absolute, check_writable, write_atomically
 from egoaco_jax.inference.model import Model, load
 
@@ -47,7 +47,7 @@ def features(
     for path in (file, clips_file):
         if path.is_dir() or (path.exists() and not overwrite):
             raise UserError(f"{path} exists: choose another --out, or replace such a file with --overwrite")
-    with devices.named_failures():
+    with named_failures():
         loaded = model if isinstance(model, Model) else load(model)
         dataset = dataset_for(loaded.description, data)
         clips = dataset[split] if split else dataset.clips()

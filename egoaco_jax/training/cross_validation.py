@@ -25,6 +25,7 @@ from egoaco_jax.evaluation.timeline_scores import (
 )
 from egoaco_jax.evaluation.timeline_scoring import check_background, check_window, saved, score_timelines
 from egoaco_jax.evaluation.timeline_summary import TimelineEvaluation
+from egoaco_jax.failures import named_failures
 from egoaco_jax.files import absolute
 from egoaco_jax.store.exports import is_run
 from egoaco_jax.store.runs import own_description
@@ -56,7 +57,7 @@ def crossval(
         raise UserError(
             f"{folder} holds a run, or another program's {_POOLED_FILE}: choose another --workdir"
         )
-    with devices.named_failures():
+    with named_failures():
         dataset = opened_for_training(config, folder)
         divided = dataset.folds.divided(_fold_count(dataset, folds))
         labelled = np.sort(np.concatenate(divided))

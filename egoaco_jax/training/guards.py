@@ -6,7 +6,7 @@ import threading
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from egoaco_jax.devices import abort
+from egoaco_jax.failures import abort
 
 
 class Stopped(SystemExit):

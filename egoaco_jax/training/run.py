@@ -10,6 +10,7 @@ from etils import epath
 from ml_collections import ConfigDict
 
 from egoaco_jax import devices
+from egoaco_jax.cluster import join_cluster
 from egoaco_jax.config import with_overrides
 from egoaco_jax.config_checks import check_batch, check_config
 from egoaco_jax.console import logging_left_alone, say
@@ -17,6 +18,7 @@ from egoaco_jax.data.dataset import Dataset, open_dataset
 from egoaco_jax.errors import UserError
 from egoaco_jax.evaluation.evaluate import calibrated_on, held_out_split
 from egoaco_jax.evaluation.summary import Evaluation
+from egoaco_jax.failures import named_failures
 from egoaco_jax.files import absolute, check_writable
 from egoaco_jax.store.runs import newest_step, own_description
 from egoaco_jax.training.inputs import TrainingData
@@ -38,13 +40,13 @@ def train_and_evaluate(config: ConfigDict, workdir: epath.PathLike) -> TrainedRu
     """Trains in `workdir`, or resumes there. Where the environment names a cluster, it joins that."""
     check_config(config)
     folder = absolute(workdir)
-    with devices.named_failures():
+    with named_failures():
         return train_on(opened_for_training(config, folder), config, folder)
 
 
 def opened_for_training(config: ConfigDict, folder: epath.Path) -> Dataset:
     """The config's dataset, once the devices and the folder are known to be fit."""
-    devices.join_cluster()
+    join_cluster()
     check_batch(config, jax.device_count())
     if devices.is_leader():
         check_writable(folder)
