@@ -14,24 +14,26 @@ from egoaco_jax.errors import UserError
 
 
 @contextlib.contextmanager
-def named_failures() -> Iterator[None]:
+def named_failures(is_training: bool = False) -> Iterator[None]:
     """Explains the runtime's failures, and keeps a failed process from waiting for the other hosts."""
     try:
         try:
             yield
         except (jax.errors.JaxRuntimeError, ValueError, MemoryError, OSError) as error:
-            raise _explained(error) from None
+            raise _explained(error, is_training) from None
     except Exception as error:
         if not jax.distributed.is_initialized():
             raise
         abort(str(error) if isinstance(error, UserError | OSError) else traceback.format_exc())
 
 
-def _explained(error: Exception) -> Exception:
+def _explained(error: Exception, is_training: bool) -> Exception:
     text = str(error).partition("\n")[0]
     if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
         return UserError(f"the disk is full ({text}). What was saved is whole: make room, and run it again")
     if isinstance(error, MemoryError) or "RESOURCE_EXHAUSTED" in text or "out of memory" in text.lower():
+        if not is_training:
+            return UserError(f"out of memory ({text}). Close other programs, or use a device with more")
         return UserError(
             f"out of memory ({text}). Double --config.run.micro_batches, or set --config.run.remat=true: "
             "neither changes the result. `egoaco plan` shows what each stage needs"

@@ -13,6 +13,7 @@ from egoaco_jax.console import progress
 from egoaco_jax.data.dataset import Clip
 from egoaco_jax.data.pipeline import evaluation_batch, prefetched
 from egoaco_jax.description import Description
+from egoaco_jax.evaluation.batch_size import global_batch_size
 from egoaco_jax.models.recognizer import Inputs, Recognizer, average_views
 from egoaco_jax.store.features import StoredFeatures
 from egoaco_jax.video.frames import FrameSource
@@ -22,9 +23,11 @@ from egoaco_jax.weights import Weights, nest
 class Scorer:
     """Compiles once, so keep it to score again. Every host must call it, and each gets all the logits."""
 
-    def __init__(self, description: Description, model: Recognizer, start: int = 0) -> None:
+    def __init__(
+        self, description: Description, model: Recognizer, start: int = 0, workers: int = -1
+    ) -> None:
         """With `start`, it scores stored features that have been through so many stages."""
-        self._views, self._config = description.views, description.config
+        self._description, self._views, self._workers = description, description.views, workers
         self._mesh = devices.data_mesh()
 
         def logits(weights: Weights, views: Inputs) -> dict[str, jax.Array]:
@@ -47,7 +50,7 @@ class Scorer:
     ) -> dict[str, np.ndarray]:
         """Logits [clips, classes] by task, averaged over the test views."""
         load = functools.partial(evaluation_batch, clips, self._views)
-        return self._score(weights, len(clips), load, self._config.run.workers, on_batch)
+        return self._score(weights, len(clips), load, self._workers, on_batch)
 
     def from_store(
         self, weights: Weights, clips: Sequence[Clip], features: StoredFeatures, on_batch: Callable[[], None]
@@ -72,7 +75,7 @@ class Scorer:
             name: devices.replicate(value, self._mesh) if isinstance(value, np.ndarray) else value
             for name, value in weights.items()
         }
-        batch_size = self._batch_size()
+        batch_size = global_batch_size(self._description)
         load = functools.partial(batch, batch_size, devices.host_rows(batch_size))
         batches = range(math.ceil(clips / batch_size))
         results: list[dict[str, jax.Array]] = []
@@ -87,11 +90,3 @@ class Scorer:
                     bar.update(batch_size)
                 on_batch()
         return {task: np.concatenate([each[task] for each in results])[:clips] for task in results[0]}
-
-    def _batch_size(self) -> int:
-        """As many views as a training micro-batch has clips, which is known to fit."""
-        count = self._mesh.size
-        per_device = self._config.batch_size // (
-            count * self._config.run.micro_batches * self._views.test_views
-        )
-        return count * max(1, per_device)

@@ -15,6 +15,7 @@ from egoaco_jax.console import progress
 from egoaco_jax.data.dataset import Dataset, Split
 from egoaco_jax.data.pipeline import evaluation_batch, prefetched
 from egoaco_jax.errors import UserError
+from egoaco_jax.evaluation.batch_size import clips_at_once
 from egoaco_jax.evaluation.evaluate import check_inputs, dataset_for
 from egoaco_jax.failures import named_failures
 from egoaco_jax.files import absolute, check_writable, write_atomically
@@ -66,12 +67,11 @@ def features(
 
 
 def _embedded(model: Model, clips: Split) -> Iterator[np.ndarray]:
-    """Batches of as many views as a training micro-batch has clips, which is known to fit."""
     config, settings = model.description.config, model.description.views
-    size = min(len(clips), max(1, config.batch_size // (config.run.micro_batches * settings.test_views)))
+    size = min(len(clips), clips_at_once(model.description))
     read = functools.partial(evaluation_batch, clips, settings, size, range(size))
     with (
-        prefetched(read, range(math.ceil(len(clips) / size)), config.run.workers) as batches,
+        prefetched(read, range(math.ceil(len(clips) / size)), workers=-1) as batches,
         progress("embedding", len(clips), "clips") as bar,
     ):
         for index, views in enumerate(batches):

@@ -57,7 +57,7 @@ def crossval(
         raise UserError(
             f"{folder} holds a run, or another program's {_POOLED_FILE}: choose another --workdir"
         )
-    with named_failures():
+    with named_failures(is_training=True):
         dataset = opened_for_training(config, folder)
         divided = dataset.folds.divided(_fold_count(dataset, folds))
         labelled = np.sort(np.concatenate(divided))

@@ -40,7 +40,7 @@ def train_and_evaluate(config: ConfigDict, workdir: epath.PathLike) -> TrainedRu
     """Trains in `workdir`, or resumes there. Where the environment names a cluster, it joins that."""
     check_config(config)
     folder = absolute(workdir)
-    with named_failures():
+    with named_failures(is_training=True):
         return train_on(opened_for_training(config, folder), config, folder)
 
 

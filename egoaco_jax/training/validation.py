@@ -31,7 +31,8 @@ class Validator:
         program = repr((dict(plan.settings.model), start))
         if program not in self._scorers:
             model = self._description.build_model(plan.settings)
-            self._scorers[program] = Scorer(self._description, model, start)
+            workers = self._description.config.run.workers
+            self._scorers[program] = Scorer(self._description, model, start, workers)
         if features:
             logits = self._scorers[program].from_store(weights, self._clips, features, on_batch)
         else:
