@@ -55,7 +55,7 @@ def _on_the_whole_model(device: str, workload: Workload, folder: Path) -> tuple[
     expected = _logits(released(normalised(tensor)))
     tuned = TunedEgoACO(released)
     tuned.freeze(1)
-    ours = jax.jit(description.build_model(dtype="float32").apply)
+    ours = jax.jit(description.with_precision("float32").build_model().apply)
     return expected, {
         "egoaco-jax's whole model against the as-released one": ours(variables, {"rgb": frames}),
         "The tuned whole model against it": tuned(tensor),

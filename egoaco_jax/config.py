@@ -99,7 +99,7 @@ def default_config() -> ConfigDict:
 
     # How the job uses the machine. These may change when a run resumes.
     config.run = ConfigDict()
-    config.run.dtype = "auto"  # "bfloat16" on accelerators, "float32" on a CPU
+    config.run.dtype = "auto"  # "bfloat16" on accelerators and "float32" on a CPU; or "fast"
     config.run.micro_batches = 1  # gradient accumulation
     config.run.remat = False  # recompute each block's activations in the backward pass
     config.run.workers = -1  # loader processes; 0 loads in threads, -1 chooses by the number of cores

@@ -9,6 +9,7 @@ from egoaco_jax.config import head_settings
 from egoaco_jax.errors import UserError
 from egoaco_jax.models import FAMILIES
 from egoaco_jax.models.settings import FORMULATIONS
+from egoaco_jax.precision import PRECISIONS
 from egoaco_jax.vocabulary import PAIR_TASKS
 
 _DESCRIPTORS = ("object", "context", "none")
@@ -16,7 +17,7 @@ _CHOICES: dict[str, Collection[str]] = {
     "model.formulation": FORMULATIONS,
     "model.object_descriptor": _DESCRIPTORS,
     "model.context_descriptor": _DESCRIPTORS,
-    "run.dtype": ("auto", "float32", "bfloat16"),
+    "run.dtype": PRECISIONS,
 }
 _RANGES = {
     "seed": (0, 2**31 - 1),

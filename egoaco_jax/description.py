@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import dataclasses
 import hashlib
 import json
@@ -29,6 +30,7 @@ from egoaco_jax.data.seen import SeenFootage
 from egoaco_jax.data.views import ViewSettings
 from egoaco_jax.errors import NewerFormat
 from egoaco_jax.models.temporal import TEMPORAL, TemporalHead, TemporalSettings
+from egoaco_jax.precision import Arithmetic, arithmetic, check_precision
 from egoaco_jax.video.frames import FrameSettings
 from egoaco_jax.vocabulary import Vocabulary
 from egoaco_jax.weights import Weights, as_part, flatten
@@ -140,14 +142,25 @@ class Description:
         is_only_source = dataset.fingerprint == self.dataset_fingerprint and not self.config.init_from
         return is_only_source or (self.seen.is_complete and dataset.knows_footage)
 
-    def build_model(self, stage: Stage | None = None, dtype: str | None = None) -> models.Recognizer:
+    def with_precision(self, precision: str | None) -> Description:
+        """With None, it keeps the one that it was trained in."""
+        if precision is None:
+            return self
+        check_precision(precision)
+        config = copy.deepcopy(self.config)
+        config.run.dtype = precision
+        return dataclasses.replace(self, config=config)
+
+    @property
+    def arithmetic(self) -> Arithmetic:
+        return arithmetic(self.config.run.dtype)
+
+    def build_model(self, stage: Stage | None = None) -> models.Recognizer:
         """With the head settings of `stage`, which by default is the one that the weights come from."""
         config, backbone, vocabulary, family = self.config, self.backbone, self.vocabulary, self._family
         stage = stage or self.stage
         settings = head_settings(config, stage.model if stage else {})
-        dtype = dtype or config.run.dtype
-        if dtype == "auto":
-            dtype = "float32" if jax.default_backend() == "cpu" else "bfloat16"
+        dtype, products, _ = self.arithmetic
         # Flow is centred so that a flip, 255 − u, negates it, and scaled like the colours that it replaces.
         grey = Preprocessing(mean=(127.5,), std=(sum(self.preprocessing.std) / 3,))
         preprocessing = {"rgb": self.preprocessing, "flow": grey}
@@ -168,7 +181,7 @@ class Description:
         trained = {t for each in config.stages for t in settings_from(each, Stage).tasks(vocabulary.tasks)}
         supervised = tuple(task for task in vocabulary.tasks if task in trained)
         return models.Recognizer(
-            head, encoders.get("rgb"), encoders.get("flow"), vocabulary.pairs, supervised
+            head, encoders.get("rgb"), encoders.get("flow"), vocabulary.pairs, supervised, products
         )
 
     @property

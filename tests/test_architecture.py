@@ -18,7 +18,7 @@ SOURCES = [path for top in ("egoaco_jax", "data_prep", "configs") for path in (R
 # From the bottom. A part may import only the parts before it, and none of those beside it.
 ORDER = [
     *[{name} for name in ("errors", "console", "cores", "text", "files", "vocabulary", "weights", "plugins")],
-    {"devices", "probabilities"},
+    {"devices", "precision", "probabilities"},
     {"cluster", "failures"},
     {"ops", "video"},
     {"backbones", "data"},

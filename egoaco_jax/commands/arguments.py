@@ -11,6 +11,8 @@ if TYPE_CHECKING:
     from egoaco_jax.evaluation.summary import Evaluation
     from egoaco_jax.evaluation.timeline_summary import TimelineEvaluation
 
+_PRECISIONS = "fast, float32, bfloat16 or auto"
+
 
 def add_config(parser: argparse.ArgumentParser, required: bool) -> None:
     parser.add_argument(
@@ -22,6 +24,14 @@ def add_config(parser: argparse.ArgumentParser, required: bool) -> None:
         default=[],
         metavar="KEY=VALUE",
         help="a setting; also written --config.KEY=VALUE",
+    )
+    parser.add_argument(
+        "--precision",
+        action="append",
+        dest="set",
+        type="run.dtype={}".format,
+        metavar="P",
+        help=f"{_PRECISIONS}; the same as --config.run.dtype",
     )
     _add_plugins(parser)
 
@@ -40,6 +50,10 @@ def add_model(parser: argparse.ArgumentParser) -> None:
         "model", metavar="MODEL", help="a run folder, an export, or OWNER/NAME on Hugging Face"
     )
     _add_plugins(parser)
+
+
+def add_precision(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--precision", metavar="P", help=f"{_PRECISIONS} (default: as it was trained)")
 
 
 def add_split(

@@ -14,6 +14,7 @@ from egoaco_jax.reports.timeline_picture import VideoTimelines, draw_timelines
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     arguments.add_model(parser)
+    arguments.add_precision(parser)
     arguments.add_split(parser)
     parser.add_argument(
         "--out", metavar="SCORES", help="default: RUN/scores/SPLIT.npz, or EXPORT-scores/SPLIT.npz"
@@ -25,7 +26,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     tune_process()
     evaluation = evaluate(
-        args.model, args.data, args.split, args.out, timeline=args.timeline, window=args.window
+        args.model,
+        args.data,
+        args.split,
+        args.out,
+        timeline=args.timeline,
+        window=args.window,
+        precision=args.precision,
     )
     if devices.is_leader():
         arguments.print_evaluation(evaluation, args.json)

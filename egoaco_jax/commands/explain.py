@@ -10,6 +10,7 @@ from egoaco_jax.reports.explaining import explain
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     arguments.add_model(parser)
+    arguments.add_precision(parser)
     parser.add_argument("video", nargs="?", type=Path, metavar="VIDEO", help="without it, report on a split")
     parser.add_argument("--out", required=True, type=Path, metavar="DIR")
     arguments.add_time_range(parser)
@@ -23,4 +24,4 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     tune_process()
     clip, split = (args.video, args.start, args.stop), (args.data, args.split, args.mistakes)
-    print(*explain(args.model, args.out, *clip, args.font, *split).files, sep="\n")
+    print(*explain(args.model, args.out, *clip, args.font, *split, args.precision).files, sep="\n")

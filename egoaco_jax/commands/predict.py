@@ -18,6 +18,7 @@ _FORMATS = (*TIMELINE_WRITERS, *draft_files.FORMATS)
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     arguments.add_model(parser)
+    arguments.add_precision(parser)
     parser.add_argument(
         "videos", nargs="+", type=Path, metavar="VIDEO", help="video files, or folders of them"
     )
@@ -66,7 +67,7 @@ def run(args: argparse.Namespace) -> None:
     files = NewFiles(paths | {"--summary": args.summary}, command, resumes=args.timeline)
     tune_process()
     keep = files.kept.folder if files.kept else None
-    result = predict(args.model, args.videos, *clip, args.top, args.timeline, keep, **windows)
+    result = predict(args.model, args.videos, *clip, args.top, args.timeline, keep, args.precision, **windows)
     videos, failed = result.videos, result.failed
     if chosen == "vtt" and len(videos) > 1:
         raise UserError(f"a subtitle file is for one video, not {len(videos)}: run the command for each")

@@ -12,6 +12,7 @@ from egoaco_jax.reports.review.reviewing import review
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     arguments.add_model(parser)
+    arguments.add_precision(parser)
     parser.add_argument(
         "videos", nargs="+", type=Path, metavar="VIDEO", help="video files, or folders of them"
     )
@@ -21,7 +22,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     tune_process()
-    page, drafted, failed = review(args.model, args.videos, args.out, args.data)
+    page, drafted, failed = review(args.model, args.videos, args.out, args.data, args.precision)
     if page:
         say(f"New drafts: {len(drafted)}. Open this page in a browser, or reload it:")
         print(page)

@@ -144,6 +144,7 @@ def evaluate(
     out: epath.PathLike | None = None,
     *,
     timeline: Literal[False] = False,
+    precision: str | None = None,
 ) -> Evaluation: ...
 @overload
 def evaluate(
@@ -154,6 +155,7 @@ def evaluate(
     *,
     timeline: Literal[True],
     window: float | None = None,
+    precision: str | None = None,
 ) -> TimelineEvaluation: ...
 def evaluate(
     model: epath.PathLike,
@@ -163,6 +165,7 @@ def evaluate(
     *,
     timeline: bool = False,
     window: float | None = None,
+    precision: str | None = None,
 ) -> Evaluation | TimelineEvaluation:
     """Scores a run or an export on a split, and saves the scores as `out` or beside the model.
 
@@ -173,8 +176,8 @@ def evaluate(
     with named_failures():
         join_cluster()
         if timeline:
-            return _evaluate_timelines(model, data, split, out, window)
-        description, weights = read_model(model)
+            return _evaluate_timelines(model, data, split, out, window, precision)
+        description, weights = read_model(model, precision)
         dataset, clips = choose_split(description, data, split)
         file = absolute(out or _scores_folder(model) / f"{_stem(description, dataset, clips)}.npz")
         if devices.is_leader():
@@ -191,8 +194,9 @@ def _evaluate_timelines(
     split: str | None,
     out: epath.PathLike | None,
     window: float | None,
+    precision: str | None,
 ) -> TimelineEvaluation:
-    finder = TimelineFinder.load(model)
+    finder = TimelineFinder.load(model, precision)
     dataset, clips = choose_split(finder.description, data, split)
     check_background(dataset, clips.name)
     name = timelines_name(_stem(finder.description, dataset, clips), window)

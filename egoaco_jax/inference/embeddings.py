@@ -19,7 +19,7 @@ from egoaco_jax.evaluation.batch_size import clips_at_once
 from egoaco_jax.evaluation.evaluate import check_inputs, dataset_for
 from egoaco_jax.failures import named_failures
 from egoaco_jax.files import absolute, check_writable, write_atomically
-from egoaco_jax.inference.model import Model, load
+from egoaco_jax.inference.model import Model, as_model
 
 EMBEDDINGS_FILE, CLIPS_FILE = "embeddings.npy", "clips.npz"
 
@@ -40,6 +40,7 @@ def features(
     data: epath.PathLike | None = None,
     split: str | None = None,
     overwrite: bool = False,
+    precision: str | None = None,
 ) -> Embeddings:
     """Writes into the folder `out` what the classifier reads of each clip, of one split or by default all."""
     folder = absolute(out)
@@ -49,7 +50,7 @@ def features(
         if path.is_dir() or (path.exists() and not overwrite):
             raise UserError(f"{path} exists: choose another --out, or replace such a file with --overwrite")
     with named_failures():
-        loaded = model if isinstance(model, Model) else load(model)
+        loaded = as_model(model, precision)
         dataset = dataset_for(loaded.description, data)
         clips = dataset[split] if split else dataset.clips()
         check_inputs(loaded.description, dataset, clips)

@@ -116,6 +116,7 @@ class Model:
         """Changes with anything that would change the model's answers."""
         stored = self.description.to_json()
         meaning = [stored[key] for key in ("frames", "calibration", "clip_seconds", "temporal")]
+        meaning.append(self.description.arithmetic)
         text = json.dumps([self.description.identity, *meaning, checksum(flatten(self.variables))])
         return hashlib.sha256(text.encode()).hexdigest()[:16]
 
@@ -132,6 +133,17 @@ class Model:
         return views["rgb"][0, settings.snippet // 2 :: settings.snippet]
 
 
-def load(source: str | os.PathLike[str]) -> Model:
-    """Opens a run folder, an exported folder, or an export on Hugging Face: "OWNER/NAME[@REVISION]"."""
-    return Model(*read_model(source))
+def load(source: str | os.PathLike[str], precision: str | None = None) -> Model:
+    """Opens a run folder, an exported folder, or an export on Hugging Face: "OWNER/NAME[@REVISION]".
+
+    `precision`, such as "fast" or "float32", replaces the one that it was trained in.
+    """
+    return Model(*read_model(source, precision))
+
+
+def as_model(model: Model | str | os.PathLike[str], precision: str | None) -> Model:
+    if not isinstance(model, Model):
+        return load(model, precision)
+    if precision in (None, model.description.config.run.dtype):
+        return model
+    return Model(model.description.with_precision(precision), flatten(model.variables))

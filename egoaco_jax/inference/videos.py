@@ -11,7 +11,7 @@ from egoaco_jax.console import say
 from egoaco_jax.data_prep.locate import VIDEO_SUFFIXES, walk
 from egoaco_jax.errors import UserError
 from egoaco_jax.inference.kept import KeptWork
-from egoaco_jax.inference.model import Model, load
+from egoaco_jax.inference.model import Model, as_model
 from egoaco_jax.inference.sources import Time, VideoPath, seconds
 from egoaco_jax.timelines.segments import Segment
 from egoaco_jax.timelines.totals import Tally, Total
@@ -65,6 +65,7 @@ def predict(
     top: int | None = 5,
     timeline: bool = False,
     keep: VideoPath | None = None,
+    precision: str | None = None,
     **windows: Any,
 ) -> Predictions:
     """A ranking for each video or, as a `timeline`, its segments. `windows` go to `Model.timeline`.
@@ -72,7 +73,7 @@ def predict(
     Finished timelines stay in the folder `keep`, from which a later call takes those that still hold.
     """
     found = find_videos(videos)
-    loaded, times = model if isinstance(model, Model) else load(model), (seconds(start), seconds(stop))
+    loaded, times = as_model(model, precision), (seconds(start), seconds(stop))
 
     def work(video: Path) -> Iterable[Any]:
         if not timeline:

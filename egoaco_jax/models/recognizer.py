@@ -23,18 +23,20 @@ class Recognizer(nn.Module):
     flow: Encoder | None
     pairs: tuple[tuple[int, int], ...]  # each action's verb and noun
     supervised: tuple[str, ...]  # the tasks that some loss trains
+    products: str = "highest"  # as `jax.default_matmul_precision` takes it
 
     def __call__(self, inputs: Inputs, dropout_keys: Array | None = None, start: int = 0) -> Prediction:
         """`inputs` have been through `start` stages of `encode`. `dropout_keys` [B] turns dropout on."""
         features: dict[str, Array] = {}
         for stream, encoded in self.encode(inputs, start).items():
             features |= self.encoders[stream].by_branch(encoded)
-        prediction = self.head(features, dropout_keys)
-        return prediction.completed(self.supervised, self.pairs)
+        with jax.default_matmul_precision(self.products):
+            return self.head(features, dropout_keys).completed(self.supervised, self.pairs)
 
     def encode(self, inputs: Inputs, start: int = 0, stop: int | None = None) -> dict[str, Any]:
         """The backbones alone. Every array of the result is [B, T, ...]."""
-        return {stream: encoder(inputs[stream], start, stop) for stream, encoder in self.encoders.items()}
+        with jax.default_matmul_precision(self.products):
+            return {stream: encoder(inputs[stream], start, stop) for stream, encoder in self.encoders.items()}
 
     @property
     def encoders(self) -> dict[str, Encoder]:

@@ -58,7 +58,7 @@ class Member(nn.Module):
         planes, steps, real = self.settings.planes, x.shape[1], is_real[..., None]
 
         def dense(name: str, size: int, x: Array) -> Array:
-            return nn.Dense(size, kernel_init=linear_init(), name=name)(x)
+            return nn.Dense(size, precision="highest", kernel_init=linear_init(), name=name)(x)
 
         def dropped(x: Array, rate: float, stream: int, shape: tuple[int, ...]) -> Array:
             if dropout_key is None:

@@ -31,7 +31,7 @@ def conv_by_patches(
     x: Array, kernel: Array, strides: tuple[int, ...] | None = None, padding: tuple[int, ...] | None = None
 ) -> Array:
     """`conv` as one product of patches and a matrix."""
-    strides, padding = _convolution(kernel, strides, padding)
+    strides, padding, _ = _convolution(kernel, strides, padding)
     window = kernel.shape[:-2]
     x = jnp.pad(x, [(0, 0), *((pad, pad) for pad in padding), (0, 0)])
     reach = [size - extent + 1 for size, extent in zip(x.shape[1:-1], window, strict=True)]
@@ -51,11 +51,14 @@ class _Convolution(NamedTuple):
 
     strides: tuple[int, ...]
     padding: tuple[int, ...]  # zeros on both sides of each axis, as in PyTorch
+    precision: str | None  # that of the caller, because a primitive is lowered later
 
     def plain(self, x: Array, kernel: Array) -> Array:
         space = "DHW"[-len(self.strides) :]
         layout, pads = (f"N{space}C", f"{space}IO", f"N{space}C"), [(pad, pad) for pad in self.padding]
-        return lax.conv_general_dilated(x, kernel, self.strides, pads, dimension_numbers=layout)
+        return lax.conv_general_dilated(
+            x, kernel, self.strides, pads, dimension_numbers=layout, precision=self.precision
+        )
 
     def on_cpu(self, call: bilinear.Call, a: Array, b: Array) -> Array:
         x, kernel = (jax.ShapeDtypeStruct(shape, a.dtype) for shape in call.shapes)
@@ -67,11 +70,13 @@ class _Convolution(NamedTuple):
         suits_patches = math.prod(kernel.shape[:-2]) == 1 or kernel.shape[-1] >= _WIDE or x.size < _SMALL
         if call.wanted == Y and not suits_patches:
             return self.plain(a, b)
-        return call.by_transposing(functools.partial(conv_by_patches, **self._asdict()), a, b)
+        by_patches = functools.partial(conv_by_patches, strides=self.strides, padding=self.padding)
+        return call.by_transposing(by_patches, a, b)
 
 
 def _convolution(
     kernel: Array, strides: tuple[int, ...] | None, padding: tuple[int, ...] | None
 ) -> _Convolution:
     window = kernel.shape[:-2]
-    return _Convolution(strides or (1,) * len(window), padding or tuple(extent // 2 for extent in window))
+    strides, padding = strides or (1,) * len(window), padding or tuple(extent // 2 for extent in window)
+    return _Convolution(strides, padding, jax.default_matmul_precision.value)

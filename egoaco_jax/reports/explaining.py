@@ -39,6 +39,7 @@ def explain(
     data: epath.PathLike | None = None,
     split: str | None = None,
     mistakes: int = 8,
+    precision: str | None = None,
 ) -> Report:
     """Writes into the folder `out` a picture and a film of `video` or, without one, a page on a split."""
     if video and (split or data):
@@ -48,8 +49,9 @@ def explain(
     folder, checked_font = epath.Path(out).expanduser(), _checked_font(font)
     check_writable(folder)
     if video:
-        return _on_video(load(model), folder, Path(video), seconds(start), seconds(stop), checked_font)
-    return _on_split(model, folder, data, split, mistakes)
+        times = seconds(start), seconds(stop)
+        return _on_video(load(model, precision), folder, Path(video), *times, checked_font)
+    return _on_split(model, folder, data, split, mistakes, precision)
 
 
 def _on_video(
@@ -70,9 +72,14 @@ def _on_video(
 
 
 def _on_split(
-    source: epath.PathLike, folder: epath.Path, data: epath.PathLike | None, split: str | None, mistakes: int
+    source: epath.PathLike,
+    folder: epath.Path,
+    data: epath.PathLike | None,
+    split: str | None,
+    mistakes: int,
+    precision: str | None,
 ) -> Report:
-    description, weights = read_model(source)
+    description, weights = read_model(source, precision)
     dataset, clips = choose_split(description, data, split)
     scores, model = score_split(description, weights, dataset, clips), Model(description, weights)
     title = f"{absolute(source).name} on {dataset.path.name}"

@@ -22,7 +22,7 @@ class Export:
 
 def stablehlo_program(description: Description, weights: Weights) -> bytes:
     """`program.call(weights, inputs)` gives float32 logits by task, for any number of clips."""
-    module = description.build_model(dtype="float32").sharing_branches(weights)
+    module = description.with_precision("float32").build_model().sharing_branches(weights)
 
     def one_clip(weights: Weights, inputs: Inputs) -> dict[str, jax.Array]:
         prediction = module.bind(nest(weights))({stream: x[None] for stream, x in inputs.items()})

@@ -20,8 +20,13 @@ from egoaco_jax.store.exports import (
 from egoaco_jax.weights import Weights
 
 
-def read_model(source: epath.PathLike) -> tuple[Description, Weights]:
+def read_model(source: epath.PathLike, precision: str | None = None) -> tuple[Description, Weights]:
     """A folder by that name is preferred to a Hugging Face model. No code in it is run."""
+    description, weights = _read(source)
+    return description.with_precision(precision), weights
+
+
+def _read(source: epath.PathLike) -> tuple[Description, Weights]:
     if is_run(source):
         from egoaco_jax.store.runs import read_run  # with Orbax, which an export does not need
 

@@ -30,8 +30,8 @@ class TimelineFinder:
         self._has_explained = False
 
     @classmethod
-    def load(cls, model: epath.PathLike) -> Self:
-        return cls(*read_model(model))
+    def load(cls, model: epath.PathLike, precision: str | None = None) -> Self:
+        return cls(*read_model(model, precision))
 
     def segments(
         self,

@@ -38,7 +38,7 @@ def timeline_programs(description: Description, weights: Weights) -> dict[str, o
     }
     del about["temperatures"]  # they are for clips
 
-    module = description.build_model(dtype="float32").sharing_branches(weights)
+    module = description.with_precision("float32").build_model().sharing_branches(weights)
     rgb = placeholder((steps, views.snippet, views.size, views.size, 3), np.uint8, "rgb")
     features = one_by_one(Recognizer.encode, module, weights, {"rgb": rgb})
 

@@ -225,7 +225,7 @@ def test_bfloat16_gradients_are_close_to_float32s():
 
     def gradient(dtype):
         def loss(trained):
-            out = description.build_model(dtype=dtype).apply(nest(weights | trained), inputs)
+            out = description.with_precision(dtype).build_model().apply(nest(weights | trained), inputs)
             assert out.verb.dtype == jnp.float32
             return sum(-jax.nn.log_softmax(getattr(out, task))[:, 0].mean() for task in PAIR_TASKS)
 

@@ -19,7 +19,7 @@ CLASSES, SETTINGS = Classes(3, 2, 4), HeadSettings("printed", memory_planes=2, m
 rng = np.random.default_rng(0)
 X = rng.random((2, 3, 2, 3, 4))
 STEP = State(*rng.random((2, 2, 2, 3, 2))), rng.random((2, 2, 3, 8)), rng.random((2, 4))
-ENCODER = tiny("model.family=tsn").build_model(dtype="float64").rgb
+ENCODER = tiny("model.family=tsn").build_model().rgb.clone(dtype=jnp.float64)
 MODULES = {
     "CAP": (CAP(5), (X,)),
     "LSTACell": (LSTACell(SETTINGS, jnp.float64), STEP),

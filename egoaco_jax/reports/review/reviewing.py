@@ -11,7 +11,7 @@ from etils import epath
 from egoaco_jax.console import say
 from egoaco_jax.errors import UserError
 from egoaco_jax.files import is_remote, write_atomically
-from egoaco_jax.inference.model import Model, load
+from egoaco_jax.inference.model import Model, as_model
 from egoaco_jax.inference.sources import VideoPath
 from egoaco_jax.inference.videos import find_videos
 from egoaco_jax.reports.review.drafts import draft_of
@@ -35,11 +35,12 @@ def review(
     videos: VideoPath | Sequence[VideoPath],
     out: VideoPath,
     data: epath.PathLike | None = None,
+    precision: str | None = None,
 ) -> Review:
     """Adds the videos' drafts to the page in the folder `out`. True labels come from the dataset `data`."""
     if is_remote(out):
         raise UserError(f"--out {out} is not on this machine, where a browser could open it: give a folder")
-    loaded = model if isinstance(model, Model) else load(model)
+    loaded = as_model(model, precision)
     paths = list(find_videos(videos))
     known = Known(loaded.description, data)
     folder = ReviewFolder(_whole(out), ["label"] if loaded.vocabulary.labels else ["verb", "noun"])

@@ -21,7 +21,7 @@ FORMAT_VERSION = 1  # of the inputs, outputs and metadata
 def clip_program(description: Description, weights: Weights) -> onnx.ModelProto:
     if sum(value.nbytes for value in weights.values()) > onnx.checker.MAXIMUM_PROTOBUF:
         raise UserError("an ONNX file holds 2 GiB, and this model is larger: export it with --stablehlo")
-    module = description.build_model(dtype="float32").sharing_branches(weights)
+    module = description.with_precision("float32").build_model().sharing_branches(weights)
     shapes = description.views.shapes(any_number_of("clips"))
     inputs = {stream: placeholder(shape, np.uint8, stream) for stream, shape in shapes.items()}
     encoded = one_by_one(Recognizer.encode, module, weights, inputs)
