@@ -12,6 +12,7 @@ from typing import TypeVar
 from tqdm import tqdm
 
 from egoaco_jax import console
+from egoaco_jax.cores import fitting_workers
 from egoaco_jax.errors import UserError
 from egoaco_jax.files import nearest_existing
 from egoaco_jax.video.container import VideoError
@@ -26,6 +27,11 @@ _PIECE_FRAMES = (128, 768)  # A thread's task: enough to pay for a seek, and few
 _SAMPLED_SHARDS = 6
 _FRAMES_WORTH_SAMPLING = 20_000
 _TYPICAL_BYTES_PER_PIXEL = 0.2
+_WORKER_BYTES = 256 << 20  # A decoder's reference pictures at 4K, and two tasks' JPEGs.
+
+
+def default_workers() -> int:
+    return fitting_workers(_WORKER_BYTES)
 
 
 def announce(shards: list[Shard], out: Path, refuse: bool) -> None:

@@ -15,10 +15,10 @@ import av
 import cv2
 import numpy as np
 
-from egoaco_jax.cores import usable_cores
 from egoaco_jax.video.frames import FrameSettings
 
 from .convert import Options, convert
+from .filling import default_workers
 from .own_tables import read_segment_tables
 
 HEIGHT, WIDTH, FPS, FRAMES = 128, 160, 8, 12
@@ -189,5 +189,5 @@ def prepared(folder: Path, train_clips: int, flow: bool = False) -> Path:
     if not annotations.exists() or annotations.read_text().count(",train\n") != train_clips:
         render(videos, train_clips)
     segments = read_segment_tables([annotations], videos, FrameSettings(short_side=HEIGHT))
-    convert(segments, folder / "dataset", Options(usable_cores(), has_flow=flow, overwrite=True))
+    convert(segments, folder / "dataset", Options(default_workers(), has_flow=flow, overwrite=True))
     return folder / "dataset"

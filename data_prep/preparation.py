@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any
 
 from egoaco_jax import console
-from egoaco_jax.cores import usable_cores
 from egoaco_jax.data.dataset import open_dataset
 from egoaco_jax.errors import UserError
 from egoaco_jax.video.frames import FrameSettings
@@ -19,6 +18,7 @@ from .background import separated
 from .convert import Options, convert
 from .egtea import read_egtea
 from .epic import read_epic
+from .filling import default_workers
 from .kinds import KINDS
 from .marks import Choices
 from .official import Request
@@ -118,7 +118,7 @@ def prepare(
         None if fps is None else _between("fps", fps, 0.1, MAX_FPS),
     )
     options = Options(
-        usable_cores() if workers is None else _between("workers", workers, 1, 1024),
+        default_workers() if workers is None else _between("workers", workers, 1, 1024),
         bool(flow or compute_flow),
         _between("shard-frames", shard_frames, 1, 10**6),
         _checked_part(part),

@@ -6,30 +6,22 @@ resume with any number of hosts, devices and workers.
 
 import contextlib
 import dataclasses
-import multiprocessing
-import os
-import shutil
-import signal
-import threading
 import zlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from typing import Any, Protocol
 
-import cv2
+import jax
 import numpy as np
 
 from egoaco_jax.console import logging_left_alone
-from egoaco_jax.cores import usable_cores
 from egoaco_jax.data.dataset import Clip
 from egoaco_jax.data.views import View, Views, ViewSettings, evaluation_views, row, training_view, write_views
+from egoaco_jax.data.workers import Pool, main_left_out, start_worker
 from egoaco_jax.errors import UserError
 from egoaco_jax.video.frames import FrameSource
 
 with logging_left_alone():  # It imports Orbax, which logs as it is imported.
     import grain
-
-_CORES_PER_WORKER = 4
-_SHARED_MEMORY_PER_WORKER = 1 << 30
 
 
 class Augmenter(Protocol):
@@ -109,38 +101,28 @@ def evaluation_batch(
 
 @contextlib.contextmanager
 def prefetched(load: Callable[[int], Any], indices: range, workers: int = 0) -> Iterator[Iterator[Any]]:
-    """`load(index)` for each index in order, computed ahead in threads or in `workers` processes."""
-    cores = usable_cores()
-    workers = min(_default_workers(cores) if workers < 0 else workers, len(indices))
-    threads = min(max(cores // max(workers, 1), 1), 2 * _CORES_PER_WORKER)
-    batches = grain.MapDataset.source(indices).map(load).to_iter_dataset(grain.ReadOptions(threads, threads))
+    """`load(index)` for each index in order, computed ahead in threads or in `workers` processes.
+
+    With -1, the job's cores and memory decide.
+    """
+    with logging_left_alone(), contextlib.closing(_loaded(load, indices, workers)) as batches:
+        yield batches
+
+
+def _loaded(load: Callable[[int], Any], indices: range, workers: int) -> Generator[Any, None, None]:
+    if not indices:
+        return
+    first, rest = load(indices[0]), indices[1:]  # Its size tells how many can wait in memory.
+    workers, threads = Pool.fitting(workers, len(rest), sum(x.nbytes for x in jax.tree.leaves(first)))
+    yield first
+    del first
+    batches = grain.MapDataset.source(rest).map(load).to_iter_dataset(grain.ReadOptions(threads, threads))
     if workers:
         options = grain.MultiprocessingOptions(workers, per_worker_buffer_size=1)
-        batches = batches.mp_prefetch(options, worker_init_fn=_start_worker)
-    with logging_left_alone(), contextlib.closing(iter(batches)) as iterator:
-        yield _naming_dead_workers(iterator)
-
-
-def _default_workers(cores: int) -> int:
-    """Decoding releases the GIL, so a few threads scale. Past that, use processes if /dev/shm has room."""
-    if cores <= 2 * _CORES_PER_WORKER or not os.access("/dev/shm", os.W_OK):
-        return 0
-    workers = min(cores // _CORES_PER_WORKER, shutil.disk_usage("/dev/shm").free // _SHARED_MEMORY_PER_WORKER)
-    return workers if workers > 2 else 0
-
-
-def _start_worker(index: int, count: int) -> None:
-    """Leaves signals to the parent, which saves before it stops, and never outlives it."""
-
-    def follow_parent() -> None:
-        if parent := multiprocessing.parent_process():
-            parent.join()
-            os._exit(1)
-
-    cv2.setNumThreads(1)
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    signal.signal(signal.SIGTERM, signal.SIG_IGN)
-    threading.Thread(target=follow_parent, daemon=True).start()
+        batches = batches.mp_prefetch(options, worker_init_fn=start_worker)
+    starting = main_left_out() if workers else contextlib.nullcontext()
+    with starting, contextlib.closing(iter(batches)) as iterator:
+        yield from _naming_dead_workers(iterator)
 
 
 def _naming_dead_workers(batches: Iterator[Any]) -> Iterator[Any]:
@@ -150,6 +132,6 @@ def _naming_dead_workers(batches: Iterator[Any]) -> Iterator[Any]:
         if "terminated unexpectedly" not in str(error):
             raise
         raise UserError(
-            "a data worker died, most often for lack of memory or of room in /dev/shm. "
-            "Run the command again, with fewer --config.run.workers (0 uses threads)"
+            "a data worker died, most often for lack of memory or of room in /dev/shm. Free some and run "
+            "the command again. To train, fewer --config.run.workers help too (0 uses threads)"
         ) from None

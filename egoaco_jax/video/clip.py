@@ -12,6 +12,7 @@ from pathlib import Path
 import numpy as np
 
 from egoaco_jax import console
+from egoaco_jax.cores import fitting_workers
 from egoaco_jax.errors import UserError
 from egoaco_jax.video.decoder import Decoder
 from egoaco_jax.video.flow import compute_flow, stack_flow
@@ -19,7 +20,8 @@ from egoaco_jax.video.frames import COMPUTED_FLOW, FrameSettings, Indices, check
 from egoaco_jax.video.probe import probe
 from egoaco_jax.video.timing import fields_of, stacked_fields
 
-_AUTOMATIC_THREADS = 0
+_MOST_THREADS = 16  # As in FFmpeg, whose own count overlooks a container's limits.
+_THREAD_BYTES = 32 << 20  # Two pictures at 4K.
 _REMEMBERED = 64  # Images and flow fields, so that overlapping windows need not go back in the file.
 
 
@@ -108,7 +110,8 @@ class VideoClip:
     def _image(self, purpose: str, tick: int) -> np.ndarray:
         if (purpose, tick) not in self._images:
             if purpose not in self._decoders:
-                self._decoders[purpose] = Decoder(self._info, self.settings, _AUTOMATIC_THREADS)
+                threads = min(fitting_workers(_THREAD_BYTES), _MOST_THREADS)
+                self._decoders[purpose] = Decoder(self._info, self.settings, threads)
             _remember(self._images, (purpose, tick), self._decoders[purpose].image(tick))
         return self._images[purpose, tick]
 
