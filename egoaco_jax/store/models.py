@@ -9,6 +9,7 @@ from etils import epath
 from egoaco_jax.description import Description
 from egoaco_jax.errors import UserError
 from egoaco_jax.files import absolute
+from egoaco_jax.store.downloads import in_brief
 from egoaco_jax.store.exports import (
     CLASSES_FILE,
     CONFIG_FILE,
@@ -46,18 +47,22 @@ def _download(name: str) -> epath.Path:
     parts = re.fullmatch(r"(hf:)?(\w[\w.-]*)/([\w.-]+)(?:@(.+))?", name)
     if not parts or (not parts[1] and (parts[2] == "runs" or epath.Path(parts[2]).exists())):
         raise UserError(f"there is no model folder {name}. For a model on Hugging Face, write hf:OWNER/NAME")
-    import huggingface_hub.errors
+    from huggingface_hub import errors, hf_hub_download
 
-    fetch = functools.partial(huggingface_hub.hf_hub_download, f"{parts[2]}/{parts[3]}")
+    fetch = functools.partial(hf_hub_download, f"{parts[2]}/{parts[3]}")
     try:
         folder = epath.Path(fetch(CONFIG_FILE, revision=parts[4])).parent
         for file in (CLASSES_FILE, WEIGHTS_FILE):
             fetch(file, revision=folder.name)  # The folder is named after the config's commit.
-        with contextlib.suppress(huggingface_hub.errors.EntryNotFoundError):
+        with contextlib.suppress(errors.EntryNotFoundError):
             fetch(FOOTAGE_FILE, revision=folder.name)
-    except (OSError, ValueError, huggingface_hub.errors.EntryNotFoundError) as error:
-        cause = str(error).strip().partition("\n")[0]
+    except (errors.RepositoryNotFoundError, errors.RevisionNotFoundError, errors.EntryNotFoundError) as error:
         raise UserError(
-            f"{name} is neither a folder nor an exported model on Hugging Face: {cause}"
+            f"{name} is neither a folder nor an exported model on Hugging Face: {in_brief(error)}"
         ) from None
+    except Exception as error:  # it lets the errors of its HTTP and Xet clients through, which share no base
+        raise UserError(
+            f"{name} is no folder, and cannot be downloaded from Hugging Face: {in_brief(error)}\n"
+            "Check the name, the connection and the proxy, or give the folder of a copy"
+        ) from error
     return folder

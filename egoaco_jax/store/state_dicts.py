@@ -1,8 +1,6 @@
-"""Fetching and reading PyTorch state dicts."""
+"""Reading PyTorch state dicts."""
 
-import re
 from collections.abc import Callable, Iterator, Mapping
-from http.client import HTTPException
 from pathlib import Path
 from types import ModuleType
 
@@ -13,7 +11,6 @@ from egoaco_jax.backbones import StateDict
 from egoaco_jax.errors import UserError
 
 _WRAPPERS = ("state_dict", "model_state_dict", "model_state", "model")  # where training code keeps it
-_USE_A_FILE = "Check the connection, or fetch the file yourself and pass --config.model.weights=FILE"
 
 
 class TrackedState(Mapping[str, np.ndarray]):
@@ -43,33 +40,6 @@ class TrackedState(Mapping[str, np.ndarray]):
         return len(self._state)
 
 
-def download(source: str) -> Path:
-    """The cached copy of a Hugging Face model, or of a URL whose name ends in -SHA256_PREFIX.pth."""
-    return _from_url(source) if "://" in source else _from_hugging_face(source)
-
-
-def _from_hugging_face(repository: str) -> Path:
-    import huggingface_hub
-
-    try:
-        return Path(huggingface_hub.hf_hub_download(repository, "model.safetensors"))
-    except OSError as error:
-        raise UserError(f"cannot download {repository} from Hugging Face: {error}\n{_USE_A_FILE}") from error
-
-
-def _from_url(url: str) -> Path:
-    hub = _import_torch(url).hub
-    file = Path(hub.get_dir(), "checkpoints", url.rpartition("/")[2])
-    if not file.exists():
-        file.parent.mkdir(parents=True, exist_ok=True)
-        (hash_prefix,) = re.findall(r"-([0-9a-f]+)\.pth$", url)
-        try:  # PyTorch writes to a name of its own, checks the hash and only then renames
-            hub.download_url_to_file(url, str(file), hash_prefix)
-        except (OSError, HTTPException, RuntimeError) as error:
-            raise UserError(f"cannot download {url}: {error}\n{_USE_A_FILE}") from error
-    return file
-
-
 def read_state_dict(path: Path, unused: tuple[str, ...] = ()) -> StateDict:
     """The tensors of a .safetensors file, or of a file that `torch.save` wrote. No code in it is run.
 
@@ -89,7 +59,7 @@ def read_state_dict(path: Path, unused: tuple[str, ...] = ()) -> StateDict:
 
 
 def _read_pickle(path: Path, unused: tuple[str, ...]) -> StateDict:
-    torch = _import_torch(path)
+    torch = import_torch(path)
     try:
         stored = torch.load(path, map_location="cpu", weights_only=True)
     except Exception as error:  # a damaged pickle can raise anything
@@ -107,7 +77,7 @@ def _read_pickle(path: Path, unused: tuple[str, ...]) -> StateDict:
     }
 
 
-def _import_torch(needed_for: object) -> ModuleType:
+def import_torch(needed_for: object) -> ModuleType:
     try:
         import torch
     except ImportError:

@@ -5,9 +5,12 @@ import dataclasses
 import functools
 import hashlib
 import http.server
+import ssl
 import sys
 import threading
+import urllib.error
 from concurrent.futures import ThreadPoolExecutor
+from unittest import mock
 
 import ml_dtypes
 import numpy as np
@@ -18,8 +21,8 @@ from egoaco_jax.backbones import BACKBONES
 from egoaco_jax.errors import UserError
 from egoaco_jax.models.encoder import Place
 from egoaco_jax.store import pretrained as weights
+from egoaco_jax.store.downloads import download
 from egoaco_jax.store.pretrained import load_pretrained, plain_key, read_state_dict
-from egoaco_jax.store.state_dicts import download
 
 TINY = BACKBONES["resnet_tiny"]
 
@@ -168,3 +171,47 @@ def test_a_failed_download_leaves_nothing_behind(served, tmp_path, damage, messa
     with pytest.raises(UserError, match=f"cannot download {url}.*{message}"):
         download(url)
     assert not any(path.is_file() for path in (tmp_path / "cache").rglob("*"))
+
+
+@pytest.fixture
+def published(state, tmp_path, monkeypatch):
+    """The name under which `resnet_tiny` is published, without its suffix, and that file's content."""
+    content = safetensors.numpy.save(state)
+    name = f"tiny-{hashlib.sha256(content).hexdigest()[:8]}"
+    tiny = dataclasses.replace(TINY, published=TINY.published._replace(source=f"http://127.0.0.1/{name}.pth"))
+    monkeypatch.setattr(weights, "BACKBONES", {"resnet_tiny": tiny})
+    return name, content
+
+
+@pytest.mark.parametrize("suffix", [".pth", " (1).pth"])
+def test_a_file_with_the_published_name_must_have_its_hash(published, state, tmp_path, monkeypatch, suffix):
+    monkeypatch.setattr(weights, "read_state_dict", lambda *_: state)
+    (file := tmp_path / f"{published[0]}{suffix}").write_bytes(published[1])
+    np.testing.assert_array_equal(load_pretrained("resnet_tiny", str(file)).classifier()[1], state["fc.bias"])
+    file.write_bytes(published[1][:-1] + b"?")
+    with pytest.raises(UserError, match=r"has the name of the published weights.*rename it"):
+        load_pretrained("resnet_tiny", str(file))
+
+
+@pytest.mark.parametrize("name", ["{}-tuned.pth", "my-{}.pth", "tiny-20240101.pth", "{}.safetensors"])
+def test_ones_own_weights_need_no_hash(published, state, tmp_path, monkeypatch, name):
+    monkeypatch.setattr(weights, "read_state_dict", lambda *_: state)
+    (file := tmp_path / name.format(published[0])).write_bytes(b"tuned, or converted")
+    np.testing.assert_array_equal(load_pretrained("resnet_tiny", str(file)).classifier()[1], state["fc.bias"])
+
+
+def test_a_file_put_into_the_cache_by_hand_is_checked(torch, published, tmp_path, monkeypatch):
+    monkeypatch.setenv("TORCH_HOME", str(tmp_path))
+    (tmp_path / "hub/checkpoints").mkdir(parents=True)
+    (tmp_path / f"hub/checkpoints/{published[0]}.pth").write_bytes(published[1][:100])
+    with pytest.raises(UserError, match=r"hub/checkpoints/tiny-.*Delete it"):
+        load_pretrained("resnet_tiny")
+
+
+def test_an_expired_certificate_is_named_and_not_got_round(torch, tmp_path, monkeypatch):
+    monkeypatch.setenv("TORCH_HOME", str(tmp_path))
+    expired = urllib.error.URLError(ssl.SSLCertVerificationError("certificate has expired"))
+    monkeypatch.setattr(torch.hub, "urlopen", opening := mock.Mock(side_effect=expired))
+    with pytest.raises(UserError, match=r"certificate is not valid.*named bn_inception-52deb4733\.pth"):
+        load_pretrained("bn_inception")
+    opening.assert_called_once()
