@@ -8,7 +8,7 @@ from egoaco_jax.evaluation.submission import submit
 _LEVELS = {
     "sls_pt": "pretraining: 1 is public images, 2 is public video",
     "sls_tl": "training labels: 3 is start and stop times",
-    "sls_td": "training data: 3 is train, 4 is train and validation",
+    "sls_td": "training data: 2 is at most a quarter of train, 3 is all of it, 4 is train and validation",
 }
 
 

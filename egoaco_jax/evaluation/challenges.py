@@ -52,5 +52,8 @@ def declarations(
     levels = {**recorded, **{key: level for key, level in asked.items() if level is not None}}
     wanted = challenge.declarations
     if missing := [f"--{key.replace('_', '-')}" for key in wanted if key not in levels]:
-        raise UserError(f"The scores do not say how the model was trained. Pass {' and '.join(missing)}.")
+        raise UserError(
+            "The scores do not say how the model was trained, or no level fits the part of a split that it "
+            f"learnt from. Pass {' and '.join(missing)}."
+        )
     return {key: levels[key] for key in wanted}

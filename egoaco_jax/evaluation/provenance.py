@@ -6,6 +6,9 @@ from egoaco_jax.data.dataset import Dataset
 from egoaco_jax.description import Description
 from egoaco_jax.evaluation.scores import Source
 
+# EPIC-KITCHENS-100's, for a dataset that was prepared without them.
+_SPLIT_SIZES = {"train": 67_217, "train_and_validation": 76_885}
+
 
 def provenance(description: Description, dataset: Dataset, split: str) -> dict[str, Any]:
     """The fields `official`, `supervision` and `source`."""
@@ -13,7 +16,7 @@ def provenance(description: Description, dataset: Dataset, split: str) -> dict[s
     is_validation = (dataset.fingerprint, split) == (description.dataset_fingerprint, data.validation_split)
     return {
         "official": dataset.official if has_official_classes(description, dataset) else {},
-        "supervision": _supervision(description),
+        "supervision": _supervision(description, dataset),
         "source": Source(
             description.weights_in_words,
             description.step,
@@ -40,7 +43,7 @@ def has_official_classes(description: Description, dataset: Dataset) -> bool:
     return all(tuple(dataset.classes.get(kind, ())) == names for kind, names in ours.items())
 
 
-def _supervision(description: Description) -> dict[str, int]:
+def _supervision(description: Description, dataset: Dataset) -> dict[str, int]:
     """EPIC-KITCHENS-100's levels. What a model that started from another has seen is not known."""
     config = description.config
     if not description.dataset_fingerprint:  # Imported.
@@ -51,5 +54,16 @@ def _supervision(description: Description) -> dict[str, int]:
     return {
         "sls_pt": 0 if config.model.weights == "random" else 2 if saw_video else 1,
         "sls_tl": 3,
-        "sls_td": 4 if config.data.train_split == "train_and_validation" else 3,
+        **_training_data(description, dataset),
     }
+
+
+def _training_data(description: Description, dataset: Dataset) -> dict[str, int]:
+    """The scale has levels for whole splits, and for at most a quarter of train. It has none between."""
+    split, clips = description.config.data.train_split, description.training_clips
+    if split not in _SPLIT_SIZES or not clips:
+        return {}
+    whole = (_SPLIT_SIZES | dataset.official.get("split_sizes", {}))[split]
+    if clips == whole:
+        return {"sls_td": 3 if split == "train" else 4}
+    return {"sls_td": 2} if split == "train" and clips <= whole / 4 else {}
