@@ -38,6 +38,7 @@ _FILES = {
 _ID_COLUMNS = {"epic55": "uid", "epic100": "narration_id"}
 
 # How the official frames and flow were extracted from each edition's new videos, whatever their own rate.
+# A dataset that has flow gets the true gap of the older edition from `epic_flow.py`.
 _EXTRACTION: dict[str, dict[str, Any]] = {
     "epic55": {"fps": 60.0, "flow_bound": 25.0, "flow_stride": 2, "flow_gap": 3},
     "epic100": {"fps": 50.0, "flow_bound": 8.0, "flow_stride": 1, "flow_gap": 1},

@@ -18,6 +18,7 @@ from .background import separated
 from .convert import Options, convert
 from .egtea import read_egtea
 from .epic import read_epic
+from .epic_flow import with_official_span
 from .filling import default_workers
 from .kinds import KINDS
 from .marks import Choices
@@ -133,6 +134,8 @@ def prepare(
         chosen = _words(participants, str.upper), _words(splits, str.lower)
         request = Request(paths[0], root, frames is not None, settings, *chosen, flow and not compute_flow)
         table = read_egtea(request) if kind == "egtea" else read_epic(kind, request)
+        if options.has_flow:
+            table = with_official_span(table, folder, overwrite)
     classes = _classes(separated(table.segments)[0])
     _show(classes)
     if not convert(table, folder, options):

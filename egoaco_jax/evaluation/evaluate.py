@@ -85,7 +85,7 @@ def check_inputs(description: Description, dataset: Dataset, clips: Split) -> No
         return
     if not dataset.has_flow:
         raise UserError(f"this model reads optical flow, and {dataset.path} has none: prepare it with --flow")
-    ours, theirs = description.frames.to_json(), dataset.settings.to_json()
+    ours, theirs = vars(description.frames), vars(dataset.settings)
     for key in ours:
         if key.startswith("flow") and ours[key] != theirs[key]:
             say(f"warning: the model learnt from {key} {ours[key]}, and {dataset.path} has {theirs[key]}.")

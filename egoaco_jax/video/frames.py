@@ -30,9 +30,11 @@ class FrameSettings:
     flow_bound: float = 20.0  # The motion stored as 255, in pixels of a frame whose short side is 256.
     flow_stride: int = 1  # Frames from one flow field to the next.
     flow_gap: int = 1  # Frames between the two images that a field compares.
+    flow_lead: int = 0  # Frames by which the first of them comes before the field's own frame.
 
     def to_json(self) -> dict[str, Any]:
-        return dataclasses.asdict(self)
+        """Fingerprints are made of this, so a setting that format 1 lacked appears only where it is used."""
+        return {key: value for key, value in vars(self).items() if key != "flow_lead" or value}
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> FrameSettings:

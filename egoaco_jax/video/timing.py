@@ -39,13 +39,14 @@ class Timing:
         )
 
     def last_field(self, settings: FrameSettings) -> int:
-        """Flow field j starts at tick j * stride. The last is the last with a later image to compare."""
-        return max(self.ticks.start, self.ticks.stop - 1 - settings.flow_gap) // settings.flow_stride
+        """Flow field j belongs to tick j * stride. The last is the last with a later image to compare."""
+        reach = settings.flow_gap - settings.flow_lead
+        return max(self.ticks.start, self.ticks.stop - 1 - reach) // settings.flow_stride
 
     def field_ticks(self, field: int, settings: FrameSettings) -> tuple[int, int]:
         """The two ticks that a flow field compares."""
-        first = max(field * settings.flow_stride, self.ticks.start)
-        return first, min(first + settings.flow_gap, self.ticks.stop - 1)
+        first = max(field * settings.flow_stride, self.ticks.start) - settings.flow_lead
+        return max(first, self.ticks.start), min(first + settings.flow_gap, self.ticks.stop - 1)
 
 
 def fields_of(span: range, stride: int, last_field: int) -> range:

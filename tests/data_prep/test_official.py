@@ -173,7 +173,7 @@ def test_computed_flow_is_aligned_with_rgb_in_both_editions(tmp_path, route):
         jolt = np.abs(np.diff(clip.frames().astype(int), axis=0)).mean(axis=(1, 2, 3)).argmax()
         u = np.median(clip.flow(range(clip.num_frames), 1)[..., 0], axis=(1, 2)) - 127.5
         assert u[jolt] == pytest.approx(4 * 127.5 / bound, rel=0.2)
-        assert np.abs(np.flatnonzero(np.abs(u) > 5) - jolt).max() <= (3 if bound == 25 else 0)
+        assert (np.flatnonzero(np.abs(u) > 5) - jolt).tolist() == list(range(6 if bound == 25 else 1))
 
 
 @pytest.mark.parametrize("short_side", [32, 48])
