@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from egoaco_jax.cluster import join_cluster as join_cluster
     from egoaco_jax.data.dataset import open_dataset as open_dataset
     from egoaco_jax.data_prep.preparation import prepare as prepare
     from egoaco_jax.errors import UserError as UserError
@@ -42,6 +43,7 @@ _HOMES = {
     "features": "inference.embeddings",
     "import_checkpoint": "store.importing",
     "inspect": "reports.survey",
+    "join_cluster": "cluster",
     "load": "inference.model",
     "load_plugin": "plugins",
     "open_dataset": "data.dataset",

@@ -1,5 +1,6 @@
 """The data mesh, and moving arrays onto it and between hosts."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -7,6 +8,7 @@ import jax
 import numpy as np
 from jax.experimental import multihost_utils
 from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec
+from jaxlib import xla_client
 
 AXIS = "data"
 # The CPU's default order prepares every kernel at once, which triples the memory and gains little time.
@@ -23,6 +25,15 @@ def jit(function: Callable[..., Any], quick: bool = True, **options: Any) -> Any
     if jax.default_backend() == "cpu":
         options["compiler_options"] = _FRUGAL | (_QUICK if quick else {})
     return jax.jit(function, **options)
+
+
+@functools.cache
+def cpu() -> Any:
+    """This process's CPU as a device, also where JAX_PLATFORMS names an accelerator alone."""
+    try:
+        return jax.local_devices(backend="cpu")[0]
+    except RuntimeError:
+        return xla_client.make_cpu_client().local_devices()[0]
 
 
 def is_leader() -> bool:

@@ -38,6 +38,11 @@ def _explained(error: Exception, is_training: bool) -> Exception:
             f"out of memory ({text}). Double --config.run.micro_batches, or set --config.run.remat=true: "
             "neither changes the result. `egoaco plan` shows what each stage needs"
         )
+    if jax.distributed.is_initialized() and "invalid device ordinal" in str(error):
+        return UserError(
+            f"a task cannot reach the other GPUs of its node ({text}). "
+            "Add --gpu-bind=none to srun, or start one task a node"
+        )
     if jax.distributed.is_initialized() and any(name in text.lower() for name in ("gloo", "nccl")):
         return UserError(
             f"lost another host ({text}). Start the job again: it resumes from its last checkpoint"

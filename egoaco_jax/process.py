@@ -1,5 +1,6 @@
 """Every setting that touches the whole process. Commands make them; the library never does by itself."""
 
+import contextlib
 import ctypes
 import functools
 import logging
@@ -9,8 +10,9 @@ import sys
 import cv2
 import jax
 
-from egoaco_jax.cluster import has_accelerator
-from egoaco_jax.files import cache_folder
+from egoaco_jax.cluster import has_accelerator, has_nvidia_driver, is_one_of_several
+from egoaco_jax.errors import UserError
+from egoaco_jax.files import cache_folder, check_writable
 
 _CACHE_BYTES = 4 << 30
 _M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8  # from malloc.h
@@ -28,8 +30,15 @@ def tune_process() -> None:
 
 def _use_compilation_cache() -> None:
     """Keeps compiled programs between commands, unless the user has set a cache up already."""
-    if jax.config.values["jax_compilation_cache_dir"] is None:
-        jax.config.update("jax_compilation_cache_dir", str(cache_folder() / "compiled"))
+    if jax.config.values["jax_compilation_cache_dir"] is not None:
+        return
+    # Only the first process writes the cache, and processes on GPUs tune kernels together. If it alone
+    # finds a program there, the others wait for its part of the tuning for ever.
+    if has_nvidia_driver() and is_one_of_several():
+        return
+    with contextlib.suppress(UserError):  # A cluster's nodes may have no home, or a read-only one.
+        check_writable(folder := cache_folder() / "compiled")
+        jax.config.update("jax_compilation_cache_dir", str(folder))
         jax.config.update("jax_compilation_cache_max_size", _CACHE_BYTES)  # a limit also makes JAX lock it
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.2)
 

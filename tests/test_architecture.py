@@ -19,7 +19,8 @@ SOURCES = [path for top in ("egoaco_jax", "data_prep", "configs") for path in (R
 ORDER = [
     *[{name} for name in ("errors", "console", "cores", "text", "files", "vocabulary", "weights", "plugins")],
     {"devices", "precision", "probabilities"},
-    {"cluster", "failures"},
+    {"failures"},
+    {"cluster"},
     {"ops", "video"},
     {"backbones", "data"},
     {"models", "data_prep"},

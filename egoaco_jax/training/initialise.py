@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from egoaco_jax import devices
 from egoaco_jax.console import say
 from egoaco_jax.data.seen import SeenFootage
 from egoaco_jax.description import Description
@@ -82,7 +83,7 @@ def _random(description: Description, names: list[str]) -> Weights:
         return {name: weights[name] for name in names}
 
     # The default generator takes a second a weight to compile. This one differs by platform, hence the CPU.
-    with jax.default_device(jax.local_devices(backend="cpu")[0]):
+    with jax.default_device(devices.cpu()):
         return jax.device_get(jax.jit(initialise)(jax.random.key(description.config.seed, impl="unsafe_rbg")))
 
 

@@ -1,5 +1,6 @@
 """The same result however the work is divided, and a step that suits a pod."""
 
+import os
 import re
 import signal
 import subprocess
@@ -109,3 +110,26 @@ def test_devices_exchange_only_trainable_gradients_and_metrics_once_a_step(pytes
     shapes = re.findall(r"[fs]32\[([\d,]*)\]", " ".join(results))
     numbers = sum(np.prod([int(n) for n in shape.split(",") if n], dtype=int) for shape in shapes)
     assert 0 < numbers - int(trainable) <= 2 * 7 + 1  # seven sums and their counts, and the stop request
+
+
+# A CPU under another name stands in for the accelerator.
+WITHOUT_THE_CPU_BACK_END = """
+import jax, jax.extend, pytest
+from egoaco_jax.main import main
+
+jax.extend.backend.register_backend_factory("mock", jax._src.xla_bridge.make_cpu_client)
+main()
+pytest.raises(RuntimeError, jax.devices, "cpu")
+"""
+
+
+def test_a_run_needs_no_cpu_among_jax_platforms(job, undisturbed, pytestconfig):
+    command = [sys.executable, "-c", WITHOUT_THE_CPU_BACK_END, *job.flags()]
+    subprocess.run(command, cwd=pytestconfig.rootpath, env=os.environ | {"JAX_PLATFORMS": "mock"}, check=True)
+    job.assert_same_as(undisturbed)
+
+
+def test_a_platform_that_is_not_there_is_named(job):
+    assert "Unable to initialize backend 'abacus'" in job.finish(
+        job.start(env={"JAX_PLATFORMS": "abacus"}), 1
+    )
