@@ -29,7 +29,8 @@ class ConvBN(nn.Module):
         mean = self.variable("batch_stats", "mean", jnp.zeros, planes).value
         variance = self.variable("batch_stats", "var", jnp.ones, planes).value
         gain = scale * lax.rsqrt(variance + self.epsilon)
-        return conv(x, kernel * gain, self.strides, self.padding) + (bias - mean * gain).astype(x.dtype)
+        y = conv(x, kernel * gain, self.strides, self.padding)
+        return (y + (bias - mean * gain)).astype(x.dtype)  # so that the bias's gradient is summed in float32
 
 
 def read_conv_bn(state: StateDict, conv: str, norm: str, kind: str) -> np.ndarray:
