@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from egoaco_jax.checkup.checking import check as check
     from egoaco_jax.cluster import join_cluster as join_cluster
     from egoaco_jax.data.dataset import open_dataset as open_dataset
     from egoaco_jax.data_prep.preparation import prepare as prepare
@@ -35,6 +36,7 @@ if not (Path(__file__).parent / "data_prep").is_dir():
 # Imported on first use, so that data workers and the commands without a model never load JAX.
 _HOMES = {
     "UserError": "errors",
+    "check": "checkup.checking",
     "crossval": "training.cross_validation",
     "ensemble": "evaluation.ensemble",
     "evaluate": "evaluation.evaluate",

@@ -31,6 +31,7 @@ COMMANDS = {
     "features": ("commands.features", "write each clip's embedding for NumPy"),
     "export": ("commands.export", "write a run as a small folder to share"),
     "import": ("commands.import_", "convert a checkpoint of the authors' PyTorch model"),
+    "check": ("commands.check", "test whether this machine computes rightly, and how fast"),
 }
 
 

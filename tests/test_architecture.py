@@ -27,7 +27,8 @@ ORDER = [
     *[{name} for name in ("config", "config_checks", "description", "configs", "store", "timelines")],
     {"evaluation"},
     {"training", "inference"},
-    *[{name} for name in ("reports", "process", "commands", "main", "__init__")],
+    {"reports", "checkup"},
+    *[{name} for name in ("process", "commands", "main", "__init__")],
 ]
 LEVEL = {part: level for level, parts in enumerate(ORDER) for part in parts}
 

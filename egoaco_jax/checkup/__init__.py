@@ -1,0 +1,1 @@
+"""`egoaco check`: whether this machine computes rightly, and how fast."""
