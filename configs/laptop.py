@@ -23,5 +23,6 @@ def get_config() -> ConfigDict:
         stage("top", ("head", "@branches", "@trunk_top"), 0, 2e-5, optimizer="adam", weight_decay=0.0),
     )
     config.timeline.train = True
+    config.run.dtype = "fast"
     config.run.validate_every_epochs = 0.0
     return config

@@ -38,8 +38,17 @@ def check_precision(precision: str) -> None:
         raise UserError(f"the precision is {precision!r}: choose from {', '.join(PRECISIONS)}")
 
 
-@functools.cache
 def has_bfloat16() -> bool:
     """Whether the processor multiplies it twice as fast as float32, as AMD's do from Zen 4 on."""
+    return "avx512_bf16" in _processor_flags()
+
+
+def has_vnni() -> bool:
+    """Whether the processor sums products of 8-bit integers in 32 bits."""
+    return not _processor_flags().isdisjoint({"avx512_vnni", "avx_vnni"})
+
+
+@functools.cache
+def _processor_flags() -> set[str]:
     about = Path("/proc/cpuinfo")
-    return about.exists() and "avx512_bf16" in about.read_text()
+    return set(about.read_text().split()) if about.exists() else set()

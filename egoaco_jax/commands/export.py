@@ -12,7 +12,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     arguments.add_model(parser)
     arguments.add_export_folder(parser)
     parser.add_argument("--stablehlo", action="store_true", help="add a program that runs with JAX alone")
-    parser.add_argument("--onnx", action="store_true", help="add model.onnx; needs the extra `onnx`")
+    parser.add_argument("--onnx", action="store_true", help="add model.onnx")
     parser.add_argument(
         "--int8", action="store_true", help="quantise model.onnx, and measure it on --split of --data"
     )

@@ -24,6 +24,7 @@ from egoaco_jax.evaluation.timeline_summary import TimelineEvaluation
 from egoaco_jax.failures import named_failures
 from egoaco_jax.files import absolute
 from egoaco_jax.store.exports import is_run
+from egoaco_jax.store.integer_stages import IntegerStages
 from egoaco_jax.store.models import read_model
 from egoaco_jax.timelines.finder import TimelineFinder
 from egoaco_jax.vocabulary import UNKNOWN
@@ -132,7 +133,9 @@ def score_split(description: Description, weights: Weights, dataset: Dataset, cl
     if dataset.official and not has_official_classes(description, dataset):
         say(f"The model's classes are not {dataset.name}'s, so the challenge's figures are left out.")
     description = description.informed_by(dataset)
-    logits = Scorer(description, description.build_model().sharing_branches(weights))(weights, clips)
+    model = description.build_model().sharing_branches(weights)
+    integers = IntegerStages.of(description, model, weights)
+    logits = Scorer(description, model, integers.depth)(weights, clips, integers=integers)
     return scores_of(description, dataset, clips.name, logits)
 
 

@@ -15,7 +15,7 @@ from egoaco_jax.description import Description
 from egoaco_jax.errors import UserError
 from egoaco_jax.evaluation.evaluate import choose_split, scores_of
 from egoaco_jax.evaluation.summary import Evaluation, aligned
-from egoaco_jax.store.onnx.runtime import runtime
+from egoaco_jax.store.onnx.runtime import session
 
 _SAMPLES = 32  # clips that set the ranges of features
 
@@ -97,14 +97,12 @@ class Trial:
 
     def _evaluate(self, program: bytes, precision: str) -> Evaluation:
         rows, logits = self._blank.judged_rows, {task: x.copy() for task, x in self._blank.logits.items()}
-        with runtime() as onnxruntime, progress(f"scoring in {precision}", len(rows), "clips") as bar:
-            options = onnxruntime.SessionOptions()
-            options.intra_op_num_threads = usable_cores()
-            session = onnxruntime.InferenceSession(program, options, ["CPUExecutionProvider"])
+        loaded = session(program, usable_cores())
+        with progress(f"scoring in {precision}", len(rows), "clips") as bar:
             for index in rows:
                 views = evaluation_views(self._clips[index], self._views)
                 for view in range(count := self._views.test_views):
-                    results = session.run(list(logits), row(views, slice(view, view + 1)))
+                    results = loaded.run(list(logits), row(views, slice(view, view + 1)))
                     for task, result in zip(logits, results, strict=True):
                         logits[task][index] += result[0] / count
                 bar.update()

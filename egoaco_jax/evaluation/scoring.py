@@ -16,6 +16,7 @@ from egoaco_jax.description import Description
 from egoaco_jax.evaluation.batch_size import global_batch_size
 from egoaco_jax.models.recognizer import Inputs, Recognizer, average_views
 from egoaco_jax.store.features import StoredFeatures
+from egoaco_jax.store.integer_stages import IntegerStages
 from egoaco_jax.video.frames import FrameSource
 from egoaco_jax.weights import Weights, nest
 
@@ -26,7 +27,7 @@ class Scorer:
     def __init__(
         self, description: Description, model: Recognizer, start: int = 0, workers: int = -1
     ) -> None:
-        """With `start`, it scores stored features that have been through so many stages."""
+        """With `start`, so many stages are done already: by `integers`, or in a store."""
         self._description, self._views, self._workers = description, description.views, workers
         self._mesh = devices.data_mesh()
 
@@ -46,11 +47,15 @@ class Scorer:
         )
 
     def __call__(
-        self, weights: Weights, clips: Sequence[FrameSource], on_batch: Callable[[], None] = lambda: None
+        self,
+        weights: Weights,
+        clips: Sequence[FrameSource],
+        on_batch: Callable[[], None] = lambda: None,
+        integers: IntegerStages | None = None,
     ) -> dict[str, np.ndarray]:
         """Logits [clips, classes] by task, averaged over the test views."""
         load = functools.partial(evaluation_batch, clips, self._views)
-        return self._score(weights, len(clips), load, self._workers, on_batch)
+        return self._score(weights, len(clips), load, self._workers, on_batch, integers)
 
     def from_store(
         self, weights: Weights, clips: Sequence[Clip], features: StoredFeatures, on_batch: Callable[[], None]
@@ -70,6 +75,7 @@ class Scorer:
         batch: Callable[[int, range, int], Inputs],
         workers: int,
         on_batch: Callable[[], None],
+        integers: IntegerStages | None = None,
     ) -> dict[str, np.ndarray]:
         weights = {
             name: devices.replicate(value, self._mesh) if isinstance(value, np.ndarray) else value
@@ -83,7 +89,7 @@ class Scorer:
             prefetched(load, batches, workers) as loaded,
             progress("scoring", clips, "clips", disable=not devices.is_leader()) as bar,
         ):
-            for views in loaded:
+            for views in map(integers, loaded) if integers else loaded:
                 results.append(self.logits(weights, devices.shard(views, self._mesh)))
                 if len(results) > 1:  # one batch behind, so that the device never waits
                     results[-2] = jax.device_get(results[-2])

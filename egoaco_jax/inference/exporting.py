@@ -11,7 +11,6 @@ from egoaco_jax.store.card import model_card
 from egoaco_jax.store.exporting import Export, stablehlo_program
 from egoaco_jax.store.exports import ONNX_FILE, PROGRAM_FILE, check_destination, write_export
 from egoaco_jax.store.models import read_model
-from egoaco_jax.store.onnx import check_extra
 
 
 @dataclasses.dataclass(frozen=True)
@@ -35,9 +34,7 @@ def export(
     """
     if (data or split) and not int8:
         raise UserError("--data and --split choose the clips for --int8: add it, or leave them out")
-    if onnx := onnx or int8:
-        check_extra()
-    folder = absolute(out)
+    folder, onnx = absolute(out), onnx or int8
     check_destination(folder, overwrite)
     description, weights = read_model(model)
     trial, cost = Trial(description, data, split) if int8 else None, None

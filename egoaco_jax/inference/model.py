@@ -19,6 +19,7 @@ from egoaco_jax.inference.results import Explanation, Ranking
 from egoaco_jax.inference.sources import AnyClip, Time, VideoPath, frame_source, is_several, seconds
 from egoaco_jax.models import Prediction
 from egoaco_jax.models.recognizer import average_views
+from egoaco_jax.store.integer_stages import IntegerStages
 from egoaco_jax.store.models import read_model
 from egoaco_jax.timelines.finder import TimelineFinder
 from egoaco_jax.timelines.live import LiveTimeline
@@ -38,7 +39,9 @@ class Model:
         self.module = description.build_model().sharing_branches(weights)
         self.variables = nest(jax.device_put(weights))
         # Not `quick`, so that it rounds as its exported program does under a plain `jax.jit`.
-        self._forward = devices.jit(functools.partial(average_views, self.module), quick=False)
+        self._forward = devices.jit(
+            functools.partial(average_views, self.module), quick=False, static_argnums=2
+        )
 
     def __repr__(self) -> str:
         return f"Model({self.description})"
@@ -59,7 +62,7 @@ class Model:
 
     def over_views(self, views: Views) -> Prediction:
         """For views [B, V, ...] by stream: the mean logits and embedding, and the first's attention."""
-        return jax.device_get(self._forward(self.variables, views))
+        return jax.device_get(self._forward(self.variables, self._integers(views), self._integers.depth))
 
     def predict(
         self, video: AnyClip | Sequence[AnyClip], start: Time = None, stop: Time = None, top: int | None = 5
@@ -119,6 +122,10 @@ class Model:
         meaning.append(self.description.arithmetic)
         text = json.dumps([self.description.identity, *meaning, checksum(flatten(self.variables))])
         return hashlib.sha256(text.encode()).hexdigest()[:16]
+
+    @functools.cached_property
+    def _integers(self) -> IntegerStages:
+        return IntegerStages.of(self.description, self.module, flatten(self.variables))
 
     @functools.cached_property
     def _finder(self) -> TimelineFinder:

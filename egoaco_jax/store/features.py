@@ -20,6 +20,7 @@ from egoaco_jax.errors import UserError
 from egoaco_jax.store.feature_keys import Keys, Piece, pieces_of
 from egoaco_jax.store.feature_shards import KEY, REMEDY, FeatureShards
 from egoaco_jax.store.frozen import FrozenStages
+from egoaco_jax.store.integer_stages import IntegerStages
 from egoaco_jax.weights import Weights
 
 Wanted = Callable[[], Iterable[tuple[Clip, Iterable[View]]]]  # lists clips, each with some of its views
@@ -42,7 +43,8 @@ class StoredFeatures:
         """
         self.depth, self._frozen, self._source, self._is_stopping = frozen.depth, frozen, source, is_stopping
         self._weights, self._keys = frozen.own_weights(weights), Keys(frozen.settings)
-        self._shards = FeatureShards(store / frozen.folder_name(weights))
+        self._integers = IntegerStages.in_place_of(frozen, weights)
+        self._shards = FeatureShards(store / (self._integers.name or frozen.folder_name(weights)))
         self._wanted: Wanted = list
 
     def fill(self, wanted: Wanted, on_batch: Callable[[], None] | None = None, quietly: bool = False) -> None:
@@ -125,17 +127,22 @@ class StoredFeatures:
 
     def _computed(self, pieces: list[Piece]) -> Generator[tuple[bytes, bytes]]:
         """Keys and records. Threads decode ahead, and the network runs a batch ahead of the writer."""
-        frozen, batches, weights = self._frozen, self._batches(pieces), jax.device_put(self._weights)
-        start = self._source.depth if self._source else 0
+        frozen, batches, encode = self._frozen, self._batches(pieces), self._encoder()
         with (
             prefetched(lambda i: self._inputs(batches[i]), range(len(batches))) as loaded,
             progress("storing features", len(pieces) * frozen.span, "time steps") as bar,
         ):
-            started = itertools.chain((frozen.encode(weights, inputs, start) for inputs in loaded), [None])
+            started = itertools.chain(map(encode, loaded), [None])
             records = (each for done, _ in itertools.pairwise(started) for each in frozen.to_records(done))
             for piece, record in zip(pieces, records, strict=False):  # the last batch is padded
                 bar.update(frozen.span)
                 yield self._keys(piece), record
+
+    def _encoder(self) -> Callable[[Any], Any]:
+        if self._integers.depth:
+            return self._integers
+        weights, start = jax.device_put(self._weights), self._source.depth if self._source else 0
+        return lambda inputs: self._frozen.encode(weights, inputs, start)
 
     def _inputs(self, pieces: list[Piece]) -> Any:
         settings, size = self._frozen.settings, self._frozen.batch_size

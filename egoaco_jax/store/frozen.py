@@ -26,13 +26,14 @@ class FrozenStages:
     """
 
     def __init__(self, description: Description, model: Recognizer, shapes: Weights, depth: int) -> None:
-        self.depth, self._backbone = depth, description.config.model.backbone
+        self.description, self.depth = description, depth
         self.span = 1 if model.encodes_steps_alone else description.views.frames  # time steps in a piece
         self.settings = dataclasses.replace(description.views, frames=self.span)
         self.batch_size = max(1, (16 if jax.default_backend() == "cpu" else 64) // self.span)
         names = self._names = _weights_read(model, shapes, depth)
         rgb, flow = (each and each.clone(remat=False) for each in (model.rgb, model.flow))
-        model = model.clone(rgb=rgb, flow=flow)  # `remat` would change the program, and not its result
+        # `remat` would change the program, and not its result.
+        self.model = model = model.clone(rgb=rgb, flow=flow)
 
         def encode(weights: list[jax.Array], inputs: Any, start: int) -> Any:
             variables = nest(dict(zip(names, weights, strict=True)))
@@ -45,8 +46,8 @@ class FrozenStages:
             {stream: jax.ShapeDtypeStruct(shape, np.uint8) for stream, shape in inputs.items()},
             0,
         )
-        self._leaves, self._tree = jax.tree.flatten(self._traced.out_info)
-        self.piece_bytes = sum(x.size * x.dtype.itemsize for x in self._leaves) // self.batch_size
+        self.leaves, self.tree = jax.tree.flatten(self._traced.out_info)
+        self.piece_bytes = sum(x.size * x.dtype.itemsize for x in self.leaves) // self.batch_size
 
     def own_weights(self, weights: Weights) -> list[Any]:
         """As `encode` takes them."""
@@ -59,11 +60,12 @@ class FrozenStages:
         It also changes when someone edits their own backbone's code, as no list of settings would.
         """
         program = self._traced.jaxpr
-        text = re.sub(r" at 0x\w+", "", f"{FORMAT_VERSION} {self._tree} {program}")
+        text = re.sub(r" at 0x\w+", "", f"{FORMAT_VERSION} {self.tree} {program}")
         digest = hashlib.sha256(text.encode())
         for array in (*program.consts, *self.own_weights(weights)):
             digest.update(_bytes_of(np.asarray(array)))
-        return f"{re.sub(r'[^A-Za-z0-9_]', '_', self._backbone)}-{self.depth}-{digest.hexdigest()[:24]}"
+        backbone = re.sub(r"[^A-Za-z0-9_]", "_", self.description.config.model.backbone)
+        return f"{backbone}-{self.depth}-{digest.hexdigest()[:24]}"
 
     def to_records(self, encoded: Any) -> Iterator[bytes]:
         """Each piece's arrays, one after another, in their own dtypes."""
@@ -73,14 +75,14 @@ class FrozenStages:
     def from_records(self, records: Iterable[memoryview], count: int, leading: tuple[int, ...]) -> Any:
         """Arrays [*leading, T, ...], from `count` records in that order."""
         pieces = count // math.prod(leading)
-        arrays = [np.empty((*leading, pieces * x.shape[1], *x.shape[2:]), x.dtype) for x in self._leaves]
+        arrays = [np.empty((*leading, pieces * x.shape[1], *x.shape[2:]), x.dtype) for x in self.leaves]
         rows = [array.reshape(count, -1).view(np.uint8) for array in arrays]
         for i, record in zip(range(count), records, strict=True):
             start = 0
             for each in rows:
                 each[i] = np.frombuffer(record, np.uint8, each.shape[1], start)
                 start += each.shape[1]
-        return jax.tree.unflatten(self._tree, arrays)
+        return jax.tree.unflatten(self.tree, arrays)
 
 
 def _bytes_of(array: np.ndarray) -> memoryview:

@@ -18,6 +18,7 @@ from egoaco_jax.models.recognizer import Inputs, Recognizer
 from egoaco_jax.store.feature_shards import store_folder
 from egoaco_jax.store.features import StoredFeatures
 from egoaco_jax.store.frozen import FrozenStages
+from egoaco_jax.store.integer_stages import IntegerStages
 from egoaco_jax.timelines.blocks import BLOCK, Blockwise, unstacked
 from egoaco_jax.timelines.steps import read_ahead
 from egoaco_jax.video.frames import FrameSource
@@ -48,7 +49,7 @@ class Describer:
         self.views = dataclasses.replace(description.views, frames=BLOCK)
 
         def encode(variables: Any, steps: Inputs) -> Inputs:
-            view = jax.tree.map(lambda x: x.reshape(1, -1, *x.shape[2:]), steps)
+            view = jax.tree.map(lambda x: x[None], _in_a_row(steps))
             return jax.tree.map(lambda x: x[0], module.apply(variables, view, method="encode"))
 
         def describe(variables: Any, features: Inputs) -> tuple[Any, Array | None]:
@@ -69,7 +70,13 @@ class Describer:
 
     def encoding(self) -> Blockwise:
         """From each step's pictures, by stream [snippet, ...], to its features."""
+        if self._integers.depth:
+            return Blockwise(lambda steps, _: self._integers(_in_a_row(steps)))
         return Blockwise(lambda steps, _: self._encode(self._variables, steps))
+
+    @functools.cached_property
+    def _integers(self) -> IntegerStages:
+        return IntegerStages.of(self._description, self._module, self._weights)
 
     def describing(self) -> Blockwise:
         """From each step's features to its descriptor and its attention."""
@@ -99,6 +106,10 @@ class Describer:
         for some in self.features(clip, indices):
             yield from (descriptor for descriptor, _ in describing.push(some))
         yield from (descriptor for descriptor, _ in describing.push([], is_last=True))
+
+
+def _in_a_row(steps: Inputs) -> Inputs:
+    return jax.tree.map(lambda x: x.reshape(-1, *x.shape[2:]), steps)
 
 
 def _by_step(view: Views) -> list[Views]:

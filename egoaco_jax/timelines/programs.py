@@ -1,4 +1,4 @@
-"""A timeline's two ONNX programs, for any number of steps. Import it only after `check_extra`.
+"""A timeline's two ONNX programs, for any number of steps.
 
 They are apart so that a long video can pass through the backbone in pieces, and the head at once.
 """

@@ -25,10 +25,12 @@ from egoaco_jax.errors import UserError
 from egoaco_jax.models import Prediction, Recognizer
 from egoaco_jax.models.recognizer import Inputs
 from egoaco_jax.probabilities import softmax
+from egoaco_jax.store.integer_stages import IntegerStages
 from egoaco_jax.timelines.segments import Joiner, Moment, OnAttention, Segment, verb_and_noun
 from egoaco_jax.timelines.steps import read_ahead
 from egoaco_jax.video.frames import TimedFrames
 from egoaco_jax.vocabulary import Vocabulary
+from egoaco_jax.weights import flatten
 
 _MOST_WINDOWS_AT_ONCE = 5
 
@@ -71,7 +73,9 @@ class SlidingWindow:
 
             return module.bind(variables)(jax.tree.map(windows, chunk, following), start=depth)
 
-        self._encode = devices.jit(functools.partial(module.apply, stop=depth, method="encode"))
+        integers = IntegerStages.of(description, module, flatten(variables))
+        encode = devices.jit(functools.partial(module.apply, stop=depth, method="encode"))
+        self._encode = integers if integers.depth else functools.partial(encode, variables)
         self._classify = devices.jit(classify)
 
     def segments(
@@ -118,7 +122,7 @@ class SlidingWindow:
     def predictions(self, clip: TimedFrames, windows: Windows) -> Iterator[Prediction]:
         """Each window's prediction from its central view, as a batch of one."""
         chunks = read_ahead(clip, sample_indices(clip.num_frames, windows.points, 0.5), self._views)
-        encoded = (self._encode(self._variables, chunk) for chunk in chunks)
+        encoded = map(self._encode, chunks)
         chunk = following = next(encoded)
         at_once = min(math.ceil(windows.steps / windows.hop), windows.total, _MOST_WINDOWS_AT_ONCE)
         starts = range(0, windows.total * windows.hop, windows.hop)

@@ -20,6 +20,7 @@ from egoaco_jax.models.layers import MEAN_SUFFIX
 from egoaco_jax.store.feature_shards import store_folder
 from egoaco_jax.store.features import StoredFeatures
 from egoaco_jax.store.frozen import FrozenStages
+from egoaco_jax.store.integer_stages import IntegerStages
 from egoaco_jax.training.stages import StagePlan, plan_stages
 from egoaco_jax.training.stored_views import AugmentedFeatures, covering_views, source_of, stores_features
 from egoaco_jax.weights import Weights, nest
@@ -93,6 +94,11 @@ class TrainingData:
         features = self._open_store(plan, weights, is_stopping)
         features.fill(wanted, on_batch)
         return features
+
+    def integer_stages(self, plan: StagePlan, weights: Weights) -> IntegerStages:
+        """What a batch of frames goes through before the step."""
+        depth = 0 if stores_features(self.description, plan) else plan.frozen_stages
+        return IntegerStages.of(self.description, self.stage_model(plan, weights), weights, depth)
 
     def _open_store(
         self, plan: StagePlan, weights: Weights, is_stopping: Callable[[], bool] = lambda: False

@@ -18,6 +18,7 @@ from egoaco_jax.data.pipeline import prefetched
 from egoaco_jax.evaluation.summary import Evaluation
 from egoaco_jax.store.checkpoints import Checkpoint
 from egoaco_jax.store.features import StoredFeatures
+from egoaco_jax.store.integer_stages import IntegerStages
 from egoaco_jax.store.lock import exclusive
 from egoaco_jax.store.run_folder import RunFolder
 from egoaco_jax.training import guards
@@ -42,6 +43,7 @@ class Trainer:
         self.plans = plan_stages(self.description, self.shapes)
         self.validation: Evaluation | None = None
         self.features: StoredFeatures | None = None  # those of the stage under way
+        self.integers = IntegerStages()  # its frozen layers, if they run in int8 and are not stored
 
         self.folder = self.logs = first = None
         if devices.is_leader():
@@ -91,6 +93,7 @@ class Trainer:
                 self.features = self.data.stored_features(
                     plan, self.latest.weights, steps, self._between_batches, self._is_stopping
                 )
+                self.integers = self.data.integer_stages(plan, self.latest.weights)
             if validates:
                 self._validate(plan, self.latest.weights)
             if steps:
@@ -112,13 +115,13 @@ class Trainer:
     def _train_stage(self, plan: StagePlan) -> None:
         name, batch_size = plan.settings.name, self.config.batch_size
         model = self.data.stage_model(plan, self.latest.weights)
-        batches, start = self.data.batches(plan, self.features), self.features.depth if self.features else 0
+        batches, start = self.data.batches(plan, self.features), (self.features or self.integers).depth
         state = LiveState(
             self.latest, plan, self.mesh, make_step(self.description, plan, self.mesh, model, start)
         )
 
         load = functools.partial(batches, rows=devices.host_rows(batch_size))
-        workers = 0 if start else self.config.run.workers  # stored features need no decoding
+        workers = 0 if self.features else self.config.run.workers  # stored features need no decoding
         done = (state.step - plan.steps.start) * batch_size
         with (
             prefetched(load, range(state.step, plan.steps.stop), workers) as loaded,
@@ -133,7 +136,8 @@ class Trainer:
     def _take_step(self, state: LiveState, loaded: Iterator[Any], reporter: Reporter) -> None:
         try:
             with reporter.waiting_for_input():
-                batch = devices.shard(next(loaded), self.mesh)
+                batch = next(loaded)
+            batch = devices.shard(batch | {"inputs": self.integers(batch["inputs"])}, self.mesh)
         except Exception:
             self._save(state, reporter)  # the steps before a bad record or a dead worker are sound
             raise
@@ -164,7 +168,9 @@ class Trainer:
         assert self.validator
         if self.folder:
             self.folder.checkpoints.wait()  # validation can run out of memory, which ends the process
-        result = self.validator(plan, self.latest.step, weights, self.features, self._between_batches)
+        result = self.validator(
+            plan, self.latest.step, weights, self.features, self.integers, self._between_batches
+        )
         self.validation = result
         if self.folder and self.logs:
             say(in_a_line(result, plan.settings.tasks(self.description.vocabulary.tasks)))

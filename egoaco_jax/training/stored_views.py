@@ -49,6 +49,8 @@ def covering_views(frames: AugmentedFrames, clip: int, draws: Iterable[int], alo
 
 def source_of(description: Description, plans: Sequence[StagePlan], plan: StagePlan) -> StagePlan | None:
     """A later stage that will store every view less deep. Storing those first runs its layers just once."""
+    if description.arithmetic.int8:  # whose programs begin with the frames
+        return None
     lowest, trunk = plan.frozen_stages, len(description.backbone.trunk)
     for later in plans:
         if later.steps.start > plan.steps.start and later.frozen_stages < lowest:

@@ -8,6 +8,7 @@ from egoaco_jax.evaluation.evaluate import scores_of
 from egoaco_jax.evaluation.scoring import Scorer
 from egoaco_jax.evaluation.summary import Evaluation
 from egoaco_jax.store.features import StoredFeatures
+from egoaco_jax.store.integer_stages import IntegerStages
 from egoaco_jax.training.inputs import TrainingData
 from egoaco_jax.training.stages import StagePlan
 from egoaco_jax.weights import Weights
@@ -25,9 +26,10 @@ class Validator:
         step: int,
         weights: Weights,
         features: StoredFeatures | None,
+        integers: IntegerStages,
         on_batch: Callable[[], None],
     ) -> Evaluation:
-        start = features.depth if features else 0
+        start = (features or integers).depth
         program = repr((dict(plan.settings.model), start))
         if program not in self._scorers:
             model = self._description.build_model(plan.settings)
@@ -36,7 +38,7 @@ class Validator:
         if features:
             logits = self._scorers[program].from_store(weights, self._clips, features, on_batch)
         else:
-            logits = self._scorers[program](weights, self._dataset[self._split], on_batch)
+            logits = self._scorers[program](weights, self._dataset[self._split], on_batch, integers)
         description = dataclasses.replace(self._description, step=step)
         return Evaluation(scores_of(description, self._dataset, self._split, logits))
 

@@ -11,6 +11,7 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
+import onnx
 import pytest
 
 import egoaco_jax
@@ -20,7 +21,7 @@ from egoaco_jax.evaluation.quantisation import Trial
 from egoaco_jax.store.exports import write_export
 from egoaco_jax.store.models import read_model
 from tests.clocks import prepare_rows
-from tests.store.onnx.helpers import metadata, onnx, runner
+from tests.store.onnx.helpers import metadata, runner
 
 ROOT = Path(__file__).parents[2]
 SCRIPTS = dict(
@@ -93,14 +94,6 @@ def test_an_old_program_never_lies_beside_new_weights(run, export, tmp_path, mon
     assert not (folder / "model.onnx").exists()
 
 
-@pytest.mark.parametrize("flag", ["--onnx", "--int8"])
-def test_a_missing_extra_is_named_before_the_model_is_even_read(egoaco, flag, tmp_path, monkeypatch):
-    monkeypatch.setitem(sys.modules, "onnxruntime", None)
-    with pytest.raises(SystemExit, match=r"pip install .*\[onnx\]"):
-        egoaco("export", tmp_path / "no run", "--out", tmp_path / "out", flag)
-    assert not list(tmp_path.iterdir())
-
-
 @slow
 def test_int8_reports_what_the_written_file_loses(egoaco, run, model, dataset, tmp_path):
     printed = egoaco("export", run, "--out", tmp_path, "--int8")
@@ -157,7 +150,7 @@ def on_import(event, details):
 def state():
     return dict(os.environ), logging.root.handlers[:], logging.root.level, dict(jax.config.values)
 
-sys.modules.update(sympy=None, torch=None)  # which the extra does not bring
+sys.modules.update(sympy=None, torch=None)  # which the requirements do not bring
 sys.addaudithook(on_import)
 export = egoaco_jax.export
 before = state()

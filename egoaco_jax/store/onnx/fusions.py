@@ -9,7 +9,7 @@ from egoaco_jax.store.onnx.nodes import Node, Value, like
 
 def fused(node: Node) -> Value:
     """The elementwise `node`, or one operator for it and those before it, perhaps in another shape."""
-    for fuse in (_simplified, _with_weights, _softmax, _layer_norm, _gelu):
+    for fuse in (_simplified, _with_weights, _with_gain, _by_whole_rows, _softmax, _layer_norm, _gelu):
         result = fuse(node)
         if result is not None and math.prod(result.shape) == math.prod(node.shape):
             return result
@@ -46,6 +46,26 @@ def _with_weights(node: Node) -> Node | None:
         case _:
             return None
     return Node(layer.op, inputs, layer.shape, layer.dtype, layer.attributes)
+
+
+def _with_gain(node: Node) -> Node | None:
+    """A linear layer takes in a gain on its outputs."""
+    match node.op, *node.inputs:
+        case "Mul", Node("Add", [Node("MatMul") as layer, np.ndarray()]) as total, np.ndarray() as gain:
+            x, kernel, bias = *layer.inputs, total.inputs[1]
+            is_linear = isinstance(kernel, np.ndarray) and total.inputs[0] is layer
+            if is_linear and isinstance(bias, np.ndarray) and _varies_along(gain, layer, -1):
+                return like(Node("MatMul", [x, kernel * gain], layer.shape, layer.dtype), "Add", bias * gain)
+    return None
+
+
+def _by_whole_rows(node: Node) -> Node | None:
+    """A constant for each colour is repeated along the row, or ONNX Runtime would loop over single pixels."""
+    match node.op, *node.inputs:
+        case "Sub" | "Mul", Node() as x, np.ndarray(size=3) as colours if _varies_along(colours, node, -1):
+            if colours.ndim > 3 and x.shape == node.shape:
+                return like(x, node.op, np.repeat(colours, x.shape[-2], -2))
+    return None
 
 
 def _softmax(node: Node) -> Node | None:

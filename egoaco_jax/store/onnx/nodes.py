@@ -31,6 +31,7 @@ class Untranslatable(UserError):
             f"this model uses {operation}, which --onnx cannot translate: "
             "write that step another way, or export it with --stablehlo"
         )
+        self.operation = operation
 
 
 @dataclasses.dataclass(eq=False, repr=False)

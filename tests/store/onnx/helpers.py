@@ -1,21 +1,17 @@
-"""ONNX Runtime for the tests, which are skipped without the extra."""
+"""ONNX Runtime for the tests."""
 
 import collections
 import json
 import os
 
-import pytest
-
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
-onnx, onnxruntime = pytest.importorskip("onnx"), pytest.importorskip("onnxruntime")
+XX
 
 
 def runner(program):
     """From inputs by name to outputs by name, for a file that ONNX's own checker accepts."""
     onnx.checker.check_model(program, full_check=True)
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = 1
-    session = onnxruntime.InferenceSession(program.SerializeToString(), options)
+    session = runtime.session(program.SerializeToString(), threads=1)
     names = [each.name for each in session.get_outputs()]
     return lambda inputs: dict(zip(names, session.run(names, inputs), strict=True))
 

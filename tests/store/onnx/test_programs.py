@@ -145,7 +145,7 @@ def test_int8_covers_every_layer_of_the_backbone_but_the_first(settings, layers)
 def test_rounding_keeps_sums_to_half_a_level(window):
     kernel = np.random.default_rng(0).standard_normal((5, 40, *window), np.float32)
     kernel[0] = 0
-    step, result = np.abs(kernel[1:]).max((1, 2, 3), keepdims=True) / 64, rounded(kernel)
+    step, result = np.abs(kernel[1:]).max((1, 2, 3), keepdims=True) / 64, rounded(kernel, 64)
     levels, errors = result[1:] / step, (result - kernel)[1:] / step
     np.testing.assert_allclose(levels, levels.round().clip(-64, 64), atol=1e-4)
     sums = errors.sum((2, 3) if window == (3, 3) else 1)
