@@ -2,10 +2,10 @@
 
 import collections
 import json
-import os
 
-os.environ["ORT_DISABLE_TELEMETRY"] = "1"
-XX
+import onnx
+
+from egoaco_jax.store.onnx import runtime
 
 
 def runner(program):
