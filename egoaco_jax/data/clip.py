@@ -13,7 +13,7 @@ from egoaco_jax.data.index import ClipEntry
 from egoaco_jax.data.records import READ_ERRORS, Records
 from egoaco_jax.errors import UserError
 from egoaco_jax.video.flow import stack_flow
-from egoaco_jax.video.frames import Indices, checked_indices, fitted
+from egoaco_jax.video.frames import Indices, checked_indices, decoding_buffer, fitted
 from egoaco_jax.video.timing import stacked_fields
 
 if TYPE_CHECKING:
@@ -51,7 +51,7 @@ class Clip:
 
     def iter_frames(self, indices: Indices) -> Iterator[np.ndarray]:
         """Decodes each frame over the one before, so that it stays in the processor's cache."""
-        buffer, held = np.empty((*self.size, 4), np.uint8), None
+        buffer, held = decoding_buffer(*self.size, 4), None
         for index in checked_indices(indices, self.num_frames).tolist():
             if index != held:
                 frame = self._decode("rgb", self.entry.rgb_record + index, buffer)

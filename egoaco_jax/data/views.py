@@ -1,6 +1,7 @@
 """The one sampler and the one crop, for training, evaluation and prediction (section IV-B)."""
 
 import dataclasses
+import functools
 import itertools
 from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
@@ -95,10 +96,7 @@ class Crop(NamedTuple):
 
     def box(self, height: int, width: int) -> tuple[int, int, int, int]:
         """Top, left, height and width in a frame's pixels."""
-        sides = (height, width) if self.whole_frame else (min(height, width),) * 2
-        rows, columns = (max(1, round(self.scale * side)) for side in sides)
-        top, left = round(self.anchor[0] * (height - rows)), round(self.anchor[1] * (width - columns))
-        return top, left, rows, columns
+        return _box(self, height, width)
 
     def write(self, image: np.ndarray, target: np.ndarray, is_flow: bool) -> None:
         top, left, rows, columns = self.box(*image.shape[:2])
@@ -107,6 +105,14 @@ class Crop(NamedTuple):
             cv2.flip(target, 1, dst=target)
             if is_flow:
                 np.subtract(255, target[..., ::2], out=target[..., ::2])  # u
+
+
+@functools.lru_cache(1024)  # It is asked for every frame.
+def _box(crop: Crop, height: int, width: int) -> tuple[int, int, int, int]:
+    sides = (height, width) if crop.whole_frame else (min(height, width),) * 2
+    rows, columns = (max(1, round(crop.scale * side)) for side in sides)
+    top, left = round(crop.anchor[0] * (height - rows)), round(crop.anchor[1] * (width - columns))
+    return top, left, rows, columns
 
 
 class View(NamedTuple):
@@ -153,7 +159,8 @@ def _resize(image: np.ndarray, target: np.ndarray) -> None:
     if image.shape[-1] == target.shape[-1]:
         cv2.resize(image, (size, size), dst=target)
     else:
-        cv2.cvtColor(cv2.resize(image, (size, size)), cv2.COLOR_RGBA2RGB, dst=target)
+        fits = image.shape[:2] == (size, size)
+        cv2.cvtColor(image if fits else cv2.resize(image, (size, size)), cv2.COLOR_RGBA2RGB, dst=target)
 
 
 def training_view(length: int, settings: ViewSettings, rng: np.random.Generator) -> View:

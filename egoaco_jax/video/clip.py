@@ -6,22 +6,20 @@ import functools
 import math
 import os
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
 
 from egoaco_jax import console
-from egoaco_jax.cores import fitting_workers
 from egoaco_jax.errors import UserError
-from egoaco_jax.video.decoder import Decoder
+from egoaco_jax.video.decoder import Decoder, decoding_threads
 from egoaco_jax.video.flow import compute_flow, stack_flow
 from egoaco_jax.video.frames import COMPUTED_FLOW, FrameSettings, Indices, checked_indices, fitted
-from egoaco_jax.video.probe import probe
+from egoaco_jax.video.probe import probe_once
 from egoaco_jax.video.timing import fields_of, stacked_fields
 
-_MOST_THREADS = 16  # As in FFmpeg, whose own count overlooks a container's limits.
-_THREAD_BYTES = 32 << 20  # Two pictures at 4K.
+_FORESEEN = 32  # Frames. The decoder runs no further ahead.
 _REMEMBERED = 64  # Images and flow fields, so that overlapping windows need not go back in the file.
 
 
@@ -36,7 +34,7 @@ class VideoClip:
         stop: float | None = None,
     ) -> None:
         self.path, self.settings = Path(path), settings
-        self._info = info = probe(self.path)
+        self._info = info = probe_once(self.path)
         if not all(0 <= time < math.inf for time in (start, stop) if time is not None):
             raise UserError(f"{path}: start and stop must be seconds from 0 up, not {start} and {stop}")
         if stop is not None and stop <= (start or 0):
@@ -68,12 +66,12 @@ class VideoClip:
             frames[place] = fitted(image, self.size)
         return frames
 
-    def iter_frames(self, indices: Iterable[int]) -> Iterator[np.ndarray]:
+    def iter_frames(self, indices: Indices) -> Iterator[np.ndarray]:
         """Read-only uint8 [H, W, 3] images, each of its own size. Rising indices take a single pass."""
-        for index in indices:
-            checked_indices([index], self.num_frames)
+        ticks = (self._span.start + checked_indices(indices, self.num_frames)).tolist()
+        for place, tick in enumerate(ticks):
             with self._lock:
-                image = self._image("rgb", self._span[index])
+                image = self._image("rgb", tick, ticks[place : place + _FORESEEN])
             yield image
 
     def flow(self, indices: Indices, stack: int) -> np.ndarray:
@@ -107,12 +105,11 @@ class VideoClip:
     def _flow_between(self, earlier: np.ndarray, later: np.ndarray) -> Iterable[np.ndarray]:
         return compute_flow(earlier, later, self.settings)
 
-    def _image(self, purpose: str, tick: int) -> np.ndarray:
+    def _image(self, purpose: str, tick: int, coming: Sequence[int] = ()) -> np.ndarray:
         if (purpose, tick) not in self._images:
             if purpose not in self._decoders:
-                threads = min(fitting_workers(_THREAD_BYTES), _MOST_THREADS)
-                self._decoders[purpose] = Decoder(self._info, self.settings, threads)
-            _remember(self._images, (purpose, tick), self._decoders[purpose].image(tick))
+                self._decoders[purpose] = Decoder(self._info, self.settings, decoding_threads(self._info))
+            _remember(self._images, (purpose, tick), self._decoders[purpose].image(tick, coming))
         return self._images[purpose, tick]
 
 

@@ -4,19 +4,30 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import av
 import numpy as np
 
+from egoaco_jax.cores import fitting_workers
 from egoaco_jax.video.container import VideoError, reading
 from egoaco_jax.video.frames import FrameSettings
 from egoaco_jax.video.picture import Painter
 from egoaco_jax.video.probe import VideoInfo
+from egoaco_jax.video.skipping import Skipper
 
 MAX_BAD_FRAMES = 3  # In a row. The picture before them stays on screen; more are a hole.
 _REORDERED_FRAMES = 4
+_MOST_THREADS = 16  # As in FFmpeg, whose own count overlooks a container's limits.
+_PIXELS_A_THREAD = 200_000  # For fewer, handing a frame over costs about as much as decoding it.
+_THREAD_BYTES = 32 << 20  # Two pictures at 4K.
+
+
+def decoding_threads(info: VideoInfo) -> int:
+    """For a video that has the job's cores to itself."""
+    worthwhile = max(1, info.shapes[0].height * info.shapes[0].width // _PIXELS_A_THREAD)
+    return min(fitting_workers(_THREAD_BYTES), worthwhile, _MOST_THREADS)
 
 
 class _Timed(NamedTuple):
@@ -46,9 +57,15 @@ class Decoder:
         self._frames = iter(())  # The generator refers to this object, and would keep its frames alive.
         self._track.close()
 
-    def image(self, tick: int) -> np.ndarray:
-        """Upright RGB, uint8 [H, W, 3]. Ticks that show the same picture return the same array."""
-        time = self._info.moment(tick, self._fps)
+    def image(self, tick: int, coming: Sequence[int] = ()) -> np.ndarray:
+        """Upright RGB, uint8 [H, W, 3]. Ticks that show the same picture return the same array.
+
+        Decoding runs ahead, and can skip more if it knows the ticks that are `coming` next.
+        """
+        self._wanted = [
+            self._info.moment(each, self._fps) for each in sorted({tick, *coming}) if each >= tick
+        ]
+        time = self._wanted[0]
         with reading(self._info.path):
             self._track.require_picture(time)
             try:
@@ -75,17 +92,17 @@ class Decoder:
         self._frames = self._decode(after_seek)
         self._shown: _Timed | None = None
         self._next: _Timed | None = None
-        self._skipped_until = -math.inf
+        self._fed = -math.inf  # When the last packet given to the codec is due.
+        self._skipper = Skipper(1 / self._info.rate)
 
     def _frame_at(self, time: float) -> _Timed:
-        self._wanted = time
         if self._should_seek(time):
             self._seek(time)
         if self._shown is None:
             self._shown, self._next = next(self._frames, None), next(self._frames, None)
         while self._next is not None and self._next.time <= time:
             self._shown, self._next = self._next, next(self._frames, None)
-        if self._shown is not None and self._shown.time < self._skipped_until:
+        if self._shown is not None and self._skipper.has_lost(self._shown.time, time):
             self._may_skip = False  # The rate varies, and a skipped frame stays on screen until `time`.
             self._seek(time)
             return self._frame_at(time)
@@ -100,6 +117,7 @@ class Decoder:
         if self._shown is not None and time < self._shown.time:
             return self._shown.time > self._info.begin
         position = self._info.begin if self._shown is None else (self._next or self._shown).time
+        position = max(position, self._fed)  # A key frame that is being decoded needs no seek.
         # The index may hold decoding times, which run a few frames ahead of display.
         before = time - _REORDERED_FRAMES / self._info.rate
         return before > position and self._track.has_key_frame(position, before)
@@ -134,12 +152,10 @@ class Decoder:
                 key_time = -math.inf if due is None else due
             if due is not None and due < key_time:
                 continue  # In an open group of pictures, it depends on frames before the seek.
-            # A frame that is over before the wanted time matters only if others refer to it.
-            skip = False
-            if self._may_skip and due is not None and due < self._wanted - 2 * period:
-                skip, self._skipped_until = True, max(self._skipped_until, due)
-            elif packet and due is not None and not packet.is_discard:
+            skip = self._may_skip and due is not None and self._skipper.skips(due, self._wanted)
+            if not skip and packet and due is not None and not packet.is_discard:
                 latest = max(latest, due)
+            self._fed = self._fed if due is None else due
             codec.skip_frame = "NONREF" if skip else "DEFAULT"
             try:
                 frames = codec.decode(packet)
@@ -149,7 +165,7 @@ class Decoder:
                 frames, bad = [], bad + 1
             bad, blank = (bad, blank + 1) if bad and not frames else (0, 0)
             if bad > MAX_BAD_FRAMES or blank > MAX_BAD_FRAMES + _REORDERED_FRAMES:
-                raise VideoError(f"{self._info.path} is damaged near {due or self._wanted:.2f} s")
+                raise VideoError(f"{self._info.path} is damaged near {due or self._wanted[0]:.2f} s")
             for frame in frames:
                 stamped = track.seconds(frame.pts if by_pts else frame.dts)
                 time = time + period if stamped is None else stamped - delay

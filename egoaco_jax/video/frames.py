@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import math
 from collections.abc import Iterator, Sequence
 from typing import Any, Protocol
 
@@ -51,7 +52,7 @@ class FrameSettings:
 
     def as_stored(self, frame: np.ndarray) -> np.ndarray:
         """An RGB frame with the loss that storing it brings."""
-        return simplejpeg.decode_jpeg(self.to_jpeg(frame))
+        return simplejpeg.decode_jpeg(self.to_jpeg(frame), buffer=decoding_buffer(*frame.shape))
 
     def scaled_size(self, height: float, width: float) -> tuple[int, int]:
         """The stored height and width. The long side is even, as with ffmpeg's `scale=-2:256`."""
@@ -98,6 +99,14 @@ class TimedFrames(FrameSource, Protocol):
     def time(self, index: int) -> float:
         """When a frame is shown, in seconds from the container's start."""
         ...
+
+
+def decoding_buffer(*shape: int) -> np.ndarray:
+    """Misaligned on purpose: libjpeg-turbo writes aligned rows past the processor's cache.
+
+    Fetching those back from memory takes longer than resizing them.
+    """
+    return np.empty(math.prod(shape) + 4, np.uint8)[4:].reshape(shape)
 
 
 def checked_indices(indices: Indices | None, num_frames: int) -> np.ndarray:

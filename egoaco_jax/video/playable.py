@@ -13,7 +13,7 @@ import numpy as np
 
 from egoaco_jax.console import progress
 from egoaco_jax.video.container import reading
-from egoaco_jax.video.decoder import Decoder
+from egoaco_jax.video.decoder import Decoder, decoding_threads
 from egoaco_jax.video.frames import FrameSettings, fitted
 from egoaco_jax.video.probe import VideoInfo
 from egoaco_jax.video.track import Track
@@ -26,7 +26,6 @@ _PLAYED = {
 _UNNOTICED_FRAMES = 0.45  # A tick looks nearly half a frame ahead, so a clock may be off by less.
 _SHORT_SIDE = 540
 _SAMPLE_RATE = 48_000
-_AUTOMATIC_THREADS = 0
 
 
 def needs_copy(info: VideoInfo) -> bool:
@@ -89,7 +88,7 @@ def _pictures(
 ) -> Iterator[av.VideoFrame]:
     ticks = info.timing(None).ticks
     with (
-        contextlib.closing(Decoder(info, settings, _AUTOMATIC_THREADS)) as decoder,
+        contextlib.closing(Decoder(info, settings, decoding_threads(info))) as decoder,
         progress(f"Copying {info.path.name} for browsers", ticks.stop, "frames") as bar,
     ):
         for tick in range(ticks.stop):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import bisect
 import contextlib
 import dataclasses
+import functools
 import itertools
 import math
 from collections.abc import Iterator
@@ -129,6 +130,19 @@ def probe(path: Path) -> VideoInfo:
     for shape in shapes:
         info.stored_size(shape, FrameSettings())  # Refuses a sliver before any work.
     return info
+
+
+def probe_once(path: Path) -> VideoInfo:
+    """Remembers the last few files while they stay unchanged, since one file often gives many clips."""
+    if not path.is_file():
+        return probe(path)  # which says what is wrong
+    state = path.stat()
+    return _probe_version(path, (state.st_dev, state.st_ino, state.st_size, state.st_ctime_ns))
+
+
+@functools.lru_cache(8)
+def _probe_version(path: Path, version: tuple[int, ...]) -> VideoInfo:
+    return probe(path)
 
 
 def _first_picture(track: Track, packets: Iterator[av.Packet]) -> tuple[av.VideoFrame, float]:
