@@ -45,7 +45,7 @@ def test_hosts_follow_the_one_with_least_memory(monkeypatch):
 
 
 def test_evaluate_advises_no_flag_that_it_refuses(monkeypatch):
-    def exhausted(_):
+    def exhausted(*_):
         raise jax.errors.JaxRuntimeError("RESOURCE_EXHAUSTED: Failed to allocate 9.00GiB")
 
     monkeypatch.setattr(evaluate, "read_model", exhausted)

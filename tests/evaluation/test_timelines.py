@@ -49,7 +49,7 @@ def finder(dataset, tmp_path, monkeypatch):
         return ([s for s in FOUND if each.frames.start <= s.start < each.frames.stop] for each in stretches)
 
     finder = SimpleNamespace(description=describe(dataset=dataset), has_head=True, of_stretches=of_stretches)
-    monkeypatch.setattr(TimelineFinder, "load", lambda model: finder)
+    monkeypatch.setattr(TimelineFinder, "load", lambda *_: finder)
     monkeypatch.chdir(tmp_path)
     return finder
 

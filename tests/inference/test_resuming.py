@@ -47,7 +47,7 @@ def scripted(tmp_path, monkeypatch):
     for name, lengths in (("@a", [1.0, 4.5, 2.0]), ("b", []), ("c", [1 / 3])):
         Path(f"in/{name}.mp4").write_text(json.dumps(lengths))
     model = Scripted()
-    monkeypatch.setattr(videos, "load", lambda _: model)
+    monkeypatch.setattr(videos, "as_model", lambda *_: model)
     return model
 
 

@@ -42,7 +42,7 @@ def model(request, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     touch(Path("in"), *NAMES, "calm.mp4")
     model = Scripted(getattr(request, "param", PAIRS))
-    monkeypatch.setattr(videos, "load", lambda _: model)
+    monkeypatch.setattr(videos, "as_model", lambda *_: model)
     return model
 
 
