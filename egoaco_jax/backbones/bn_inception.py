@@ -13,7 +13,8 @@ from egoaco_jax.backbones.backbone import (
     StateDict,
     register_backbone,
 )
-from egoaco_jax.backbones.conv_bn import ConvBN, mean_3x3, read_conv_bn
+from egoaco_jax.backbones.conv_bn import ConvBN, read_conv_bn
+from egoaco_jax.ops.pooling import max_3x3, mean_3x3
 
 _SOURCE = "http://data.lip6.fr/cadene/pretrainedmodels/bn_inception-52deb4733.pth"
 _CAFFE = Preprocessing(mean=(104.0, 117.0, 128.0), std=(1.0, 1.0, 1.0), bgr=True)
@@ -25,7 +26,7 @@ def _unit(x: Array, name: str, features: int, window: int = 1, stride: int = 1) 
 
 def _halve(x: Array, overhang: int = 1) -> Array:
     """Caffe rounds a pool's size up, so the last window may hang over the far edge."""
-    return nn.max_pool(x, (3, 3), (2, 2), ((0, overhang), (0, overhang)))
+    return max_3x3(x, stride=2, padding=(0, overhang))
 
 
 class Stem(nn.Module):
@@ -58,7 +59,7 @@ class Inception(nn.Module):
         if not self.point:
             # The same as Caffe on even sizes. On odd ones Caffe's branches differ in size, and these do not.
             return jnp.concatenate([single, double, _halve(x, overhang=2)], -1)
-        pooled = nn.max_pool(x, (3, 3), padding="SAME") if self.pools_maximum else mean_3x3(x)
+        pooled = max_3x3(x, stride=1, padding=(1, 1)) if self.pools_maximum else mean_3x3(x)
         branches = [_unit(x, "1x1", self.point), single, double, _unit(pooled, "pool_proj", self.pooled)]
         return jnp.concatenate(branches, -1)
 

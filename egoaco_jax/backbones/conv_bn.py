@@ -42,8 +42,3 @@ def read_conv_bn(state: StateDict, conv: str, norm: str, kind: str) -> np.ndarra
     if kind == "mean" and f"{conv}.bias" in state:
         return vector - state[f"{conv}.bias"].ravel()  # the same function, as statistics are frozen
     return vector
-
-
-def mean_3x3(x: Array) -> Array:
-    """An average pool that keeps the size and, like PyTorch's and Caffe's, counts the padding."""
-    return nn.avg_pool(x, (3, 3), padding="SAME", count_include_pad=True)

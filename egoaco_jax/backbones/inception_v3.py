@@ -13,8 +13,9 @@ from egoaco_jax.backbones.backbone import (
     StateDict,
     register_backbone,
 )
-from egoaco_jax.backbones.conv_bn import ConvBN, mean_3x3, read_conv_bn
+from egoaco_jax.backbones.conv_bn import ConvBN, read_conv_bn
 from egoaco_jax.errors import UserError
+from egoaco_jax.ops.pooling import max_3x3, mean_3x3
 
 _SMALLEST_INPUT = 75
 _POINT, _SQUARE, _ROW, _COLUMN = (1, 1), (3, 3), (1, 7), (7, 1)
@@ -39,7 +40,7 @@ def _fork(x: Array, name: str) -> list[Array]:
 
 
 def _halve(x: Array) -> Array:
-    return nn.max_pool(x, (3, 3), (2, 2))
+    return max_3x3(x, stride=2)
 
 
 class Stem(nn.Module):

@@ -15,6 +15,7 @@ from egoaco_jax.backbones.backbone import (
     register_backbone,
 )
 from egoaco_jax.backbones.conv_bn import ConvBN, read_conv_bn
+from egoaco_jax.ops.pooling import max_3x3
 
 # MMAction2 keeps each convolution together with its batch norm.
 _MMACTION2 = (
@@ -31,7 +32,7 @@ class Stem(nn.Module):
     @nn.compact
     def __call__(self, x: Array) -> Array:
         x = ConvBN(self.width, (7, 7), (2, 2), name="conv1")(x)
-        return nn.relu(nn.max_pool(x, (3, 3), (2, 2), ((1, 1), (1, 1))))  # ReLU commutes with the maximum
+        return nn.relu(max_3x3(x, stride=2, padding=(1, 1)))  # ReLU commutes with the maximum
 
 
 class Residual(nn.Module):

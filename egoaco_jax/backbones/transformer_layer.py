@@ -11,6 +11,7 @@ from jax import Array, lax
 
 from egoaco_jax.backbones.backbone import Tokens
 from egoaco_jax.ops.attention import fused_attention, plain_attention
+from egoaco_jax.ops.products import product
 
 Unit = dict[str, Array]  # a linear layer's or a norm's weights
 _EPSILON = 1e-6
@@ -86,8 +87,8 @@ def _scaled(gain: Array | None, x: Array) -> Array:
 
 def linear(unit: Unit, x: Array) -> Array:
     kernel, bias = unit["kernel"].astype(x.dtype), unit["bias"].astype(x.dtype)
-    product = x.reshape(-1, x.shape[-1]) @ kernel.reshape(x.shape[-1], -1) + bias
-    return product.reshape(*x.shape[:-1], len(bias))
+    y = product(x.reshape(-1, x.shape[-1]), kernel.reshape(x.shape[-1], -1)) + bias
+    return y.reshape(*x.shape[:-1], len(bias))
 
 
 def norm(unit: Unit, x: Array) -> Array:

@@ -15,6 +15,7 @@ from flax.traverse_util import flatten_dict, unflatten_dict
 from jax import Array, lax
 
 from egoaco_jax.ops import conv
+from egoaco_jax.ops.products import rounded_ahead
 
 
 def call(scanned: nn.Module, state: Any, from_y: Array, mean_y: Array) -> Any:
@@ -24,14 +25,18 @@ def call(scanned: nn.Module, state: Any, from_y: Array, mean_y: Array) -> Any:
     return _apply(scanned.clone(), flatten_dict(scanned.variables["params"]), state, from_y, mean_y)
 
 
+def _kernels(params: Any) -> Any:
+    return {path: rounded_ahead(value) for path, value in params.items() if path[-1] == "kernel"}
+
+
 @functools.partial(jax.custom_jvp, nondiff_argnums=(0,))
 def _apply(scanned: nn.Module, params: Any, *inputs: Any) -> Any:
-    return scanned.apply({"params": unflatten_dict(params)}, *inputs)
+    return scanned.apply({"params": unflatten_dict(params | _kernels(params))}, *inputs)
 
 
 @_apply.defjvp
 def _jvp(scanned: nn.Module, primals: Any, tangents: Any) -> tuple[Any, Any]:
-    kernels = {path: value for path, value in primals[0].items() if path[-1] == "kernel"}
+    kernels = _kernels(primals[0])
 
     def with_fixed_kernels(params: Any, *inputs: Any) -> Any:
         return scanned.apply({"params": unflatten_dict(params | kernels)}, *inputs, mutable="intermediates")

@@ -40,7 +40,8 @@ class Conv(nn.Module):
     def __call__(self, x: Array) -> Array:
         kernel = self.param("kernel", self.kernel_init, (*self.window, x.shape[-1], self.features))
         images = x.reshape(-1, *x.shape[-len(self.window) - 1 :])
-        y = self.form(images, kernel).reshape(*x.shape[:-1], -1).astype(kernel.dtype)
+        y = self.form(images, kernel).reshape(*x.shape[:-1], -1)
+        y = y.astype(jnp.promote_types(kernel.dtype, jnp.float32))
         return y + self.param("bias", nn.initializers.zeros, (self.features,)) if self.use_bias else y
 
 

@@ -7,6 +7,7 @@ a loop (LSTA's scan, gradient accumulation), so there the gradients are always m
 import functools
 import itertools
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import jax
@@ -15,6 +16,7 @@ from jax import Array, lax
 
 from egoaco_jax.ops import bilinear, winograd
 from egoaco_jax.ops.bilinear import W, Y
+from egoaco_jax.ops.products import is_rounded, rounded_product
 
 _SMALL = 1 << 17  # values in an input
 _WIDE = 512  # channels of an output
@@ -28,7 +30,11 @@ def conv(
 
 
 def conv_by_patches(
-    x: Array, kernel: Array, strides: tuple[int, ...] | None = None, padding: tuple[int, ...] | None = None
+    x: Array,
+    kernel: Array,
+    strides: tuple[int, ...] | None = None,
+    padding: tuple[int, ...] | None = None,
+    multiply: Callable[[Array, Array], Array] = jnp.matmul,
 ) -> Array:
     """`conv` as one product of patches and a matrix."""
     strides, padding, _ = _convolution(kernel, strides, padding)
@@ -42,7 +48,7 @@ def conv_by_patches(
         for at in itertools.product(*map(range, window))
     ]
     patches = jnp.concatenate(shifts, axis=-1)
-    products = patches.reshape(-1, patches.shape[-1]) @ kernel.astype(x.dtype).reshape(-1, kernel.shape[-1])
+    products = multiply(patches.reshape(-1, patches.shape[-1]), kernel.reshape(-1, kernel.shape[-1]))
     return products.reshape(*patches.shape[:-1], -1)
 
 
@@ -66,11 +72,13 @@ class _Convolution(NamedTuple):
             if call.wanted == W:
                 return winograd.kernel_gradient(a, b)
             return winograd.conv(a, b) if call.wanted == Y else winograd.conv(b, a, transposed=True)
+        by_patches = functools.partial(conv_by_patches, strides=self.strides, padding=self.padding)
+        if a.dtype == jnp.float32 and is_rounded(kernel, self.precision):
+            return call.by_transposing(functools.partial(by_patches, multiply=rounded_product), a, b)
         # Copying the patches costs little beside their product.
         suits_patches = math.prod(kernel.shape[:-2]) == 1 or kernel.shape[-1] >= _WIDE or x.size < _SMALL
         if call.wanted == Y and not suits_patches:
             return self.plain(a, b)
-        by_patches = functools.partial(conv_by_patches, strides=self.strides, padding=self.padding)
         return call.by_transposing(by_patches, a, b)
 
 
