@@ -79,7 +79,7 @@ def main() -> None:
         own, heads, seeds = BACKBONES[backbone]
         folder = args.out / backbone
         common = [f"model.backbone={backbone}", *own, f"data.dir={args.dataset}"]
-        common += [f"run.feature_store={args.out / 'features'}", "timeline.train=false"]
+        common += [f"run.feature_store={args.out / 'features'}", "timeline.train=false", "run.dtype=float32"]
         # A short run that validates on every labelled clip stores all that the folds will read.
         every_clip = [
             "data.train_split=" + ALL_FOLDS,

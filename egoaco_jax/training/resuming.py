@@ -30,7 +30,10 @@ def check_resumable(
 
 def changed_settings(earlier: Description, description: Description) -> str:
     """A line for each setting, as it is written, that would give a run other scores."""
-    return _differences(flatten(_settings(earlier)), flatten(_settings(description)), _HARMLESS)
+    before, now = (
+        flatten(_settings(each)) | {"precision": each.config.run.dtype} for each in (earlier, description)
+    )
+    return _differences(before, now, _HARMLESS)
 
 
 def _settings(description: Description) -> dict[str, Any]:

@@ -201,3 +201,9 @@ def test_without_background_the_window_slides_and_says_so_once(folder, tmp_path,
     for _ in range(2):
         assert sum(each.stop - each.start for each in model.timeline(folder / "new.mp4", 0, 5)) == 5
     assert capsys.readouterr().err.count("sliding window") == 1
+
+
+def test_fast_finds_the_same_timeline(trained, tracking, folder):
+    fast = list(egoaco_jax.load(trained, "fast").timeline(folder / "new.mp4"))
+    assert_found(fast, script(1, 40))
+    assert fast != list(tracking.timeline(folder / "new.mp4"))
