@@ -1,4 +1,4 @@
-"""Turns each step's report into a progress bar and log lines, and stops a run that has diverged."""
+"""Says what a run trains on, reports its steps in a bar and a log, and stops it if it diverges."""
 
 import collections
 import contextlib
@@ -9,7 +9,11 @@ import jax
 import numpy as np
 from tqdm import tqdm
 
+from egoaco_jax import devices
+from egoaco_jax.cluster import hardware_in_words
+from egoaco_jax.console import say
 from egoaco_jax.errors import UserError
+from egoaco_jax.precision import arithmetic
 from egoaco_jax.training.inputs import TrainingData
 from egoaco_jax.training.logs import Logs
 from egoaco_jax.training.stages import StagePlan
@@ -17,6 +21,13 @@ from egoaco_jax.training.state import DIVERGENCE_ADVICE
 from egoaco_jax.training.step import Averages, StepReport
 
 _MOST_CLIPS_NAMED = 8
+
+
+def announce_hardware(precision: str) -> None:
+    """Every process must call it."""
+    hardware = hardware_in_words()
+    if devices.is_leader():
+        say(f"Training on {hardware}, in {arithmetic(precision)}.")
 
 
 class Reporter:

@@ -23,6 +23,7 @@ from egoaco_jax.files import absolute, check_writable
 from egoaco_jax.store.runs import newest_step, own_description
 from egoaco_jax.training.inputs import TrainingData
 from egoaco_jax.training.loop import Trainer
+from egoaco_jax.training.reporting import announce_hardware
 
 
 class TrainedRun(dict[str, Any]):
@@ -47,6 +48,7 @@ def train_and_evaluate(config: ConfigDict, workdir: epath.PathLike) -> TrainedRu
 def opened_for_training(config: ConfigDict, folder: epath.Path) -> Dataset:
     """The config's dataset, once the devices and the folder are known to be fit."""
     join_cluster()
+    announce_hardware(config.run.dtype)
     check_batch(config, jax.device_count())
     if devices.is_leader():
         check_writable(folder)
