@@ -14,6 +14,7 @@ from egoaco_jax import UserError
 from egoaco_jax.cluster import gpus, hardware, hardware_in_words, join_cluster, joining
 from egoaco_jax.cluster.gpus import Sight, shares
 from egoaco_jax.cluster.launchers import find_launch
+from egoaco_jax.failures import named_failures
 from egoaco_jax.process import _use_compilation_cache
 
 ADDRESS = {"JAX_COORDINATOR_ADDRESS": "127.0.0.1:1234"}
@@ -192,6 +193,13 @@ def test_processes_with_unequal_devices_are_refused(monkeypatch):
     monkeypatch.setattr(jax, "devices", lambda: [types.SimpleNamespace(process_index=i) for i in (0, 0, 1)])
     with pytest.raises(UserError, match="have 2, 1 devices"):
         joining._check_even()
+
+
+def test_gpus_that_slurm_hides_from_nccl_are_named(monkeypatch):
+    monkeypatch.setattr(jax.distributed, "is_initialized", lambda: True)
+    monkeypatch.setattr("egoaco_jax.failures.abort", sys.exit)
+    with pytest.raises(SystemExit, match="--gpu-bind=none"), named_failures():
+        raise jax.errors.JaxRuntimeError("INTERNAL: NCCL failed: Cuda failure 101 'invalid device ordinal'")
 
 
 @pytest.mark.parametrize(

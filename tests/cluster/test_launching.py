@@ -26,10 +26,13 @@ unset XDG_CACHE_HOME HF_HOME TORCH_HOME
 mkdir -p "$HOME" && echo $$ > "$HOME/pid"
 exec '{sys.executable}' -m egoaco_jax.main "$@"
 """
-# This machine has too few cores for the ranks, and the tests may run as root.
-LENIENT = dict.fromkeys(
-    ("OMPI_MCA_rmaps_base_oversubscribe", "OMPI_ALLOW_RUN_AS_ROOT", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM"), "1"
-)
+# The tests may have few cores, and run as root on loopback.
+LENIENT = {
+    "OMPI_MCA_rmaps_base_oversubscribe": "1",
+    "OMPI_MCA_oob_tcp_if_include": "lo",
+    "OMPI_ALLOW_RUN_AS_ROOT": "1",
+    "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
+}
 
 
 def set_up(folder, launcher):
@@ -147,8 +150,7 @@ os.write(1, f"taken {jax.process_count()} {' '.join(seen[int(i)] for i in ordina
         ("srun --nodes=1 --ntasks-per-node=2 --gpus-per-task=1", ["a0", "a1"]),
         ("mpirun -n 2 -x CUDA_VISIBLE_DEVICES=0,1,2,3", ["a0 a1", "a2 a3"]),
         (
-            "salloc --nodes=1 --gpus-per-node=2 "
-            "mpirun -n 2 --mca oob_tcp_if_include lo -x JAX_COORDINATOR_ADDRESS=127.0.0.1:29501",
+            "salloc --nodes=1 --gpus-per-node=2 mpirun -n 2 -x JAX_COORDINATOR_ADDRESS=127.0.0.1:29501",
             ["a0", "a1"],
         ),
     ],
