@@ -4,6 +4,7 @@ import contextlib
 import ctypes
 import functools
 import logging
+import os
 import platform
 import sys
 
@@ -24,6 +25,7 @@ def tune_process() -> None:
     _reuse_freed_memory()
     _use_compilation_cache()
     _hide_late_writes()
+    _keep_output_for_results()
     cv2.setNumThreads(1)  # the loader's parallelism is over batches
     logging.getLogger("absl").setLevel(logging.CRITICAL)  # Orbax logs a traceback for what it also raises
 
@@ -51,6 +53,14 @@ def _reuse_freed_memory() -> None:
     if platform.libc_ver()[0] == "glibc" and not has_accelerator():
         for option, value in ((_M_MMAP_MAX, 0), (_M_TRIM_THRESHOLD, -1), (_M_ARENA_MAX, 1)):
             ctypes.CDLL(None).mallopt(option, value)
+
+
+def _keep_output_for_results() -> None:
+    """Gloo and NCCL print to standard output as they connect, which would spoil `--json`."""
+    if is_one_of_several() and sys.stdout and sys.stdout is sys.__stdout__:
+        sys.stdout.flush()
+        sys.stdout = os.fdopen(os.dup(1), "w", 1, sys.stdout.encoding, sys.stdout.errors)
+        os.dup2(2, 1)
 
 
 def _hide_late_writes() -> None:

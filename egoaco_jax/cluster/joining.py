@@ -19,11 +19,6 @@ from egoaco_jax.failures import abort
 _SECONDS_TO_MEET = 300
 
 
-def is_one_of_several() -> bool:
-    """Whether this process has joined others, or will. It does not start JAX."""
-    return jax.distributed.is_initialized() or find_launch() is not None
-
-
 def join_cluster() -> None:
     """Connects to the job's other processes, if the environment names any. Call it before using JAX."""
     if jax.distributed.is_initialized():
@@ -55,6 +50,12 @@ def _connect(launch: Launch) -> None:
             f"{ADDRESS}=HOST:PORT names another, and EGOACO_NUM_PROCESSES=1 runs this one alone"
         )
 
+    if (
+        launch.process_id == 0
+        and "JAX_COORDINATOR_BIND_ADDRESS" not in os.environ
+        and os.environ.get(ADDRESS)
+    ):
+        _check_free(int(os.environ[ADDRESS].rpartition(":")[2]))
     # At its own time limit JAX ends the process, with a stack trace and no remedy.
     timer = threading.Timer(_SECONDS_TO_MEET, give_up)
     timer.start()
@@ -62,6 +63,18 @@ def _connect(launch: Launch) -> None:
         jax.distributed.initialize(**launch._asdict(), initialization_timeout=_SECONDS_TO_MEET + 60)
     finally:
         timer.cancel()
+
+
+def _check_free(port: int) -> None:
+    """JAX crashes at a port that is taken."""
+    with socket.socket() as probe:
+        probe.setsockopt(
+            socket.SOL_SOCKET, socket.SO_REUSEADDR, 1
+        )  # A job that has just ended is no obstacle.
+        try:
+            probe.bind(("", port))
+        except (OSError, OverflowError) as error:
+            raise UserError(f"cannot use port {port} ({error}): name another in {ADDRESS}") from None
 
 
 def _start_jax(expects_gpus: bool) -> None:

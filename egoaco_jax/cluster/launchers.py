@@ -3,6 +3,7 @@
 import os
 from typing import NamedTuple
 
+import jax
 from jax._src.clusters import GceTpuCluster
 
 from egoaco_jax.cluster import hardware
@@ -22,6 +23,18 @@ class Launch(NamedTuple):
 
 def find_launch() -> Launch | None:
     """None for a process that is alone. Only on a TPU host does this look beyond the environment."""
+    return _by_launcher() or (_tpu_pod() if hardware.has_tpu() and hardware.may_use("tpu") else None)
+
+
+def is_one_of_several() -> bool:
+    """Whether a launcher started others beside this process, or it has joined some. It does not start JAX."""
+    try:
+        return jax.distributed.is_initialized() or _by_launcher() is not None
+    except UserError:  # It only matters to a command that joins them.
+        return True
+
+
+def _by_launcher() -> Launch | None:
     env = os.environ
     if "EGOACO_NUM_PROCESSES" in env:
         return _numbered("deactivate", "EGOACO_NUM_PROCESSES", "EGOACO_PROCESS_ID")
@@ -31,11 +44,9 @@ def find_launch() -> Launch | None:
         return _numbered(method, "OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_RANK")
     if "MPI_LOCALNRANKS" in env:  # MPICH and its descendants
         return _numbered("deactivate", "PMI_SIZE", "PMI_RANK")
-    if "SLURM_STEP_NUM_TASKS" in env and (
-        launch := _numbered("slurm", "SLURM_STEP_NUM_TASKS", "SLURM_PROCID")
-    ):
-        return launch
-    return _tpu_pod() if hardware.has_tpu() and hardware.may_use("tpu") else None
+    if "SLURM_STEP_NUM_TASKS" in env:
+        return _numbered("slurm", "SLURM_STEP_NUM_TASKS", "SLURM_PROCID")
+    return None
 
 
 def _numbered(method: str, count_name: str, id_name: str) -> Launch | None:

@@ -1,6 +1,7 @@
 """Who joins whom, and who gets which GPU. GPUs, TPUs and their metadata server are mocks."""
 
 import os
+import socket
 import subprocess
 import sys
 import types
@@ -70,6 +71,15 @@ def test_a_launch_that_cannot_work_is_refused(environment, variables, message):
     environment |= variables
     with pytest.raises(UserError, match=message):
         join_cluster()
+
+
+def test_a_port_that_is_taken_is_named(environment, monkeypatch):
+    monkeypatch.setattr(joining.xla_bridge, "backends_are_initialized", lambda: False)
+    with socket.create_server(("127.0.0.1", 0)) as other:
+        port = other.getsockname()[1]
+        environment |= BY_HAND | {"EGOACO_PROCESS_ID": "0", "JAX_COORDINATOR_ADDRESS": f"127.0.0.1:{port}"}
+        with pytest.raises(UserError, match=f"cannot use port {port}"):
+            join_cluster()
 
 
 def test_a_batch_script_without_srun_is_told_of_its_idle_nodes(environment, capsys):
@@ -208,6 +218,7 @@ def test_gpus_that_slurm_hides_from_nccl_are_named(monkeypatch):
         ({}, True, "new", True),
         (SRUN, False, "new", True),
         (SRUN, True, "new", False),
+        (MPICH, True, "new", False),
         ({}, False, "file", False),
     ],
 )

@@ -68,7 +68,7 @@ def left_alone(inside, kitchen_dataset, tmp_path_factory):
     env = os.environ | env | LENIENT | {"HOSTS": "127.0.0.1,127.0.0.1"}
     command = [*inside, script, *job.flags(STORING)]
     done = subprocess.run(command, env=env, capture_output=True, text=True, timeout=TIMEOUT)
-    assert done.returncode == 0, done.stderr
+    assert (done.returncode, done.stdout) == (0, ""), done.stderr
     return job, done.stderr
 
 
