@@ -15,9 +15,13 @@ import av
 import cv2
 import numpy as np
 
+from egoaco_jax.buckets import BucketPath
+from egoaco_jax.data.versions import Folder
+from egoaco_jax.files import local_copy
 from egoaco_jax.video.frames import FrameSettings
 
-from .convert import Options, convert
+from .bucket import convert_anywhere
+from .convert import Options
 from .filling import default_workers
 from .own_tables import read_segment_tables
 
@@ -182,12 +186,12 @@ def write_video(
         container.mux(stream.encode())
 
 
-def prepared(folder: Path, train_clips: int, flow: bool = False) -> Path:
+def prepared(folder: Folder, train_clips: int, flow: bool = False) -> Folder:
     """The kitchen as a dataset, by the path that `egoaco prepare csv` takes. It renders only once."""
-    videos = folder / "videos"
+    videos = Path(local_copy(folder) if isinstance(folder, BucketPath) else folder, "videos")
     annotations = videos / "segments.csv"
     if not annotations.exists() or annotations.read_text().count(",train\n") != train_clips:
         render(videos, train_clips)
     segments = read_segment_tables([annotations], videos, FrameSettings(short_side=HEIGHT))
-    convert(segments, folder / "dataset", Options(default_workers(), has_flow=flow, overwrite=True))
+    convert_anywhere(segments, folder / "dataset", Options(default_workers(), has_flow=flow, overwrite=True))
     return folder / "dataset"

@@ -10,12 +10,14 @@ from typing import Any
 from egoaco_jax import console
 from egoaco_jax.data.dataset import open_dataset
 from egoaco_jax.errors import UserError
+from egoaco_jax.files import Location, located, on_disk
 from egoaco_jax.video.frames import FrameSettings
 from egoaco_jax.video.probe import MAX_FPS
 from egoaco_jax.vocabulary import names_in
 
 from .background import separated
-from .convert import Options, convert
+from .bucket import convert_anywhere
+from .convert import Options
 from .egtea import read_egtea
 from .epic import read_epic
 from .epic_flow import with_official_span
@@ -34,7 +36,7 @@ AnyPath = str | os.PathLike[str]
 class Prepared:
     """After a dry run, or a part that was not the last, it has only `path` and `classes`."""
 
-    path: Path
+    path: Location
     classes: dict[str, tuple[str, ...]]  # The names that were read, by task.
     fingerprint: str | None = None
     clips: dict[str, int] = dataclasses.field(default_factory=dict)  # By split.
@@ -112,7 +114,8 @@ def prepare(
     paths = list({os.path.realpath(path): path for path in named}.values())
     if "annotations" in takes and (not paths or (not read and len(paths) > 1)):
         raise UserError(f"--annotations takes {f'one or more {KINDS[kind].files}' if read else 'one folder'}")
-    root, folder = _path("videos", videos) if frames is None else _path("frames", frames), _path("out", out)
+    root = _path("videos", videos) if frames is None else _path("frames", frames)
+    folder = located(_given("out", out))
     settings = FrameSettings(
         _between("short-side", short_side, 16, 2160),
         _between("quality", quality, 1, 100),
@@ -138,7 +141,7 @@ def prepare(
             table = with_official_span(table, folder, overwrite)
     classes = _classes(separated(table.segments)[0])
     _show(classes)
-    if not convert(table, folder, options):
+    if not convert_anywhere(table, folder, options):
         return Prepared(folder, classes)
     dataset = open_dataset(folder)
     clips = {name: len(split) for name, split in dataset.items()}
@@ -170,9 +173,13 @@ def _names(names: Any) -> tuple[str, ...]:
 
 
 def _path(flag: str, path: Any) -> Path:
+    return on_disk(_given(flag, path), f"--{flag}").expanduser()
+
+
+def _given(flag: str, path: Any) -> AnyPath:
     if not isinstance(path, str | os.PathLike) or path == "":
         raise UserError(f"--{flag} must be a path, not {path!r}")
-    return Path(path).expanduser()
+    return path
 
 
 def _between(flag: str, value: Any, lowest: float, highest: float) -> Any:

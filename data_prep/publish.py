@@ -32,9 +32,9 @@ from egoaco_jax.data.versions import (
     has_size,
     known_manifests,
     lease_path,
-    read_or_empty,
     staged_path,
 )
+from egoaco_jax.files import read_or_empty
 
 from .reclaim import reclaim, sweep
 from .workspace import Workspace, commit, content_of

@@ -19,9 +19,9 @@ import filelock
 
 from egoaco_jax.data import records
 from egoaco_jax.data.index import SHARD_NAME, STREAMS, WORK_FOLDER, latest_manifest, sealed, unsealed
-from egoaco_jax.data.versions import Places, has_size, read_or_empty, spare_path
+from egoaco_jax.data.versions import Places, has_size, spare_path
 from egoaco_jax.errors import UserError
-from egoaco_jax.files import nearest_existing
+from egoaco_jax.files import Location, nearest_existing, read_or_empty
 
 # Of a finished shard: records by stream and video, bytes by stream, errors, and a hash of each stream.
 Receipt = dict[str, Any]
@@ -39,16 +39,20 @@ def content_of(receipt: Receipt, stream: str) -> str:
     return receipt["content"][STREAMS.index(stream)][:24]
 
 
+def refuse_other_files(folder: Location) -> None:
+    if folder.exists() and not folder.is_dir():
+        raise UserError(f"--out {folder} is a file: give a new or empty folder")
+    names = [path.name for path in folder.iterdir()] if folder.exists() else []
+    # A copy of a dataset may lack the work folder.
+    is_ours = WORK_FOLDER in names or any(map(SHARD_NAME.fullmatch, names)) or latest_manifest(folder)
+    if not is_ours and any(not name.startswith(".") for name in names):
+        raise UserError(f"--out {folder} holds other files: give a new or empty folder")
+
+
 class Workspace:
     def __init__(self, folder: Path) -> None:
+        refuse_other_files(folder)
         self.folder, self.work = folder, folder / WORK_FOLDER
-        if folder.exists() and not folder.is_dir():
-            raise UserError(f"--out {folder} is a file: give a new or empty folder")
-        names = [path.name for path in folder.iterdir()] if folder.exists() else []
-        # A copy of a dataset may lack the work folder.
-        is_ours = WORK_FOLDER in names or any(map(SHARD_NAME.fullmatch, names)) or latest_manifest(folder)
-        if not is_ours and any(not name.startswith(".") for name in names):
-            raise UserError(f"--out {folder} holds other files: give a new or empty folder")
 
     def write_fault(self) -> str | None:
         """Why nothing can be written here, if that is so."""

@@ -18,6 +18,7 @@ from ml_collections import ConfigDict
 
 from egoaco_jax.data.views import ViewSettings
 from egoaco_jax.errors import UserError
+from egoaco_jax.files import on_disk
 from egoaco_jax.models import FAMILIES, HeadSettings
 from egoaco_jax.plugins import load_installed_plugins
 from egoaco_jax.vocabulary import PAIR_TASKS
@@ -147,7 +148,7 @@ def shipped_configs() -> list[str]:
 def load_config(name: str | Path, overrides: Iterable[str] = ()) -> ConfigDict:
     """A config by path or shipped name, with overrides such as "stages.0.epochs=5"."""
     shipped_name = str(name).removeprefix("configs/").removesuffix(".py")
-    file = Path(name) if Path(name).is_file() else _SHIPPED / f"{shipped_name}.py"
+    file = Path(name) if on_disk(name, "--config").is_file() else _SHIPPED / f"{shipped_name}.py"
     if not file.is_file():
         raise UserError(f"no config {name}. The shipped ones are: {', '.join(shipped_configs())}")
     load_installed_plugins()

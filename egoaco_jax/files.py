@@ -3,28 +3,74 @@
 import contextlib
 import itertools
 import os
+import re
 import tempfile
 import uuid
 from collections.abc import Iterator, Mapping
 from pathlib import Path
+from typing import TypeAlias
 
 from etils import epath
 
+from egoaco_jax.buckets import SCHEME, BucketError, BucketPath
 from egoaco_jax.console import say
 from egoaco_jax.errors import UserError
 
+Location: TypeAlias = Path | epath.Path
+_URL = re.compile(r"\w+://|gs:/")  # pathlib folds the two slashes into one.
+
+
+def is_remote(path: epath.PathLike) -> bool:
+    return bool(_URL.match(str(path)))
+
+
+def located(path: epath.PathLike) -> Location:
+    """A path that a user gave, in a bucket or on a disk."""
+    if not is_remote(path):
+        return Path(path).expanduser()
+    if not (found := re.fullmatch(r"gs://?([^/].*)", str(path), re.IGNORECASE)):
+        raise UserError(f"cannot use {path}: give a path on this machine, or {SCHEME}BUCKET/NAME")
+    return BucketPath(SCHEME + os.path.normpath(found[1]))
+
 
 def absolute(path: epath.PathLike) -> epath.Path:
-    path = epath.Path(path)
-    return path if is_remote(path) else path.expanduser().resolve()
+    whole = epath.Path(located(path).absolute())
+    if is_remote(whole) and not isinstance(whole, BucketPath):
+        raise UserError(f"Orbax would take {path} for {whole}: reach that folder through a symbolic link")
+    return whole.resolve()
+
+
+def on_disk(path: epath.PathLike, what: str) -> Path:
+    """For what cannot be in a bucket."""
+    if is_remote(path):
+        named = re.sub("^gs:/+", SCHEME, str(path))
+        raise UserError(f"{what} must be on this machine, and {named} is not: use a local or a mounted path")
+    return Path(path)
 
 
 def cache_folder() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "egoaco-jax")
 
 
-def is_remote(path: epath.PathLike) -> bool:
-    return "://" in str(path)
+def local_copy(folder: BucketPath) -> Path:
+    """Where this machine keeps what it has of a bucket's folder. That shows videos, so it is private."""
+    (cache_folder() / "buckets").mkdir(0o700, parents=True, exist_ok=True)
+    copy = (cache_folder() / "buckets" / str(folder).removeprefix(SCHEME)).absolute()
+    copy.mkdir(parents=True, exist_ok=True)
+    return copy
+
+
+def fetch(file: BucketPath, copy: Path) -> None:
+    """The copy appears whole. Only one process at a time may fetch it."""
+    file.download(partial := copy.with_suffix(".partial"))
+    partial.replace(copy)
+
+
+def read_or_empty(path: Location) -> bytes:
+    try:
+        return path.read_bytes()
+    except FileNotFoundError:
+        return b""
 
 
 def nearest_existing(path: Path) -> Path:
@@ -41,13 +87,18 @@ def check_writable(folder: epath.PathLike) -> None:
             nearest = next(path for path in (folder, *folder.parents) if os.path.lexists(path))
             with tempfile.TemporaryFile(dir=nearest, buffering=0) as probe:
                 probe.write(b"?")
+    except BucketError as error:
+        raise UserError(str(BucketError(error.errno, error.strerror, str(folder)))) from None
     except OSError as error:
         raise UserError(f"cannot write in {folder} ({error.strerror}): choose another place") from None
 
 
 def write_atomically(path: epath.Path, content: bytes) -> None:
     """Readers see the old file or the whole new one, whenever the writer is killed."""
-    write_together({path: content})
+    if is_remote(path):
+        path.write_bytes(content)
+    else:
+        write_together({path: content})
 
 
 def write_together(contents: Mapping[epath.Path, bytes]) -> None:
@@ -63,22 +114,27 @@ def write_together(contents: Mapping[epath.Path, bytes]) -> None:
 
 def write_new(path: epath.Path, content: bytes) -> epath.Path:
     """Writes under this name or, if other content has it, under the next free one, which it returns."""
+    return next(name for name in _names_like(path) if claim(name, content))
 
-    def claim(name: epath.Path) -> bool:
-        try:
-            if is_remote(name):
-                name.touch(exist_ok=False)
-            else:
-                Path(name).touch(exist_ok=False)  # Unlike epath's, only one of two writers can win it.
-        except FileExistsError:
-            return _holds(name, content)
-        return True
 
+def claim(path: epath.Path, content: bytes) -> bool:
+    """Writes a file unless the name is taken, and returns whether it now holds `content`."""
+    with contextlib.suppress(FileExistsError):
+        if not path.exists():
+            _create(path, content)
+            return True
+    return _holds(path, content)
+
+
+def _create(path: epath.Path, content: bytes) -> None:
+    """Of two writers at once, one gets FileExistsError."""
+    if isinstance(path, BucketPath):
+        path.write_bytes(content, "create")
+        return
     partial = _partial(path, content)
     try:
-        free = next(filter(claim, _names_like(path)))
-        partial.replace(free)
-        return free
+        Path(path).touch(exist_ok=False)  # Unlike epath's, only one can win it.
+        partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
 
@@ -109,7 +165,7 @@ def _names_like(path: epath.Path) -> Iterator[epath.Path]:
 
 
 def _holds(path: epath.Path, content: bytes) -> bool:
-    return not path.is_dir() and path.stat().length == len(content) and path.read_bytes() == content
+    return path.is_file() and path.stat().length == len(content) and path.read_bytes() == content
 
 
 def _partial(path: epath.Path, content: bytes) -> epath.Path:

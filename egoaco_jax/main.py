@@ -4,6 +4,7 @@ import argparse
 import atexit
 import gc
 import importlib
+import logging
 import os
 import select
 import signal
@@ -90,6 +91,7 @@ def _start() -> argparse.Namespace:
     # Looking for garbage among JAX's objects only delays the start and the end.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
+    logging.getLogger("gcsfs").setLevel(logging.CRITICAL)  # It logs a traceback for what it also raises.
     # Libraries turn a KeyboardInterrupt in their imports into other errors, and nothing needs saving yet.
     usual = signal.signal(signal.SIGINT, lambda *_: os._exit(_INTERRUPTED))
     args = _parse(sys.argv[1:])

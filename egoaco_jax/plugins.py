@@ -6,10 +6,10 @@ import os
 import pkgutil
 import runpy
 from collections.abc import Iterator, Mapping
-from pathlib import Path
 from typing import TypeVar
 
 from egoaco_jax.errors import UserError
+from egoaco_jax.files import on_disk
 
 ENTRY_POINTS = "egoaco_jax.plugins"
 Entry = TypeVar("Entry")
@@ -17,7 +17,7 @@ Entry = TypeVar("Entry")
 
 def load_plugin(source: str | os.PathLike[str]) -> None:
     """Runs a Python file, or imports a module, for what it registers."""
-    if Path(source).is_file():
+    if on_disk(source, "--plugin").is_file():
         runpy.run_path(str(source))
         return
     try:

@@ -17,7 +17,8 @@ ROOT = Path(__file__).parents[1]
 SOURCES = [path for top in ("egoaco_jax", "data_prep", "configs") for path in (ROOT / top).rglob("*.py")]
 # From the bottom. A part may import only the parts before it, and none of those beside it.
 ORDER = [
-    *[{name} for name in ("errors", "console", "cores", "text", "files", "vocabulary", "weights", "plugins")],
+    *[{name} for name in ("errors", "console", "cores", "text", "buckets", "files", "leases", "uploads")],
+    *[{name} for name in ("vocabulary", "weights", "plugins")],
     {"devices", "precision", "probabilities"},
     {"failures"},
     {"cluster"},

@@ -9,7 +9,7 @@ from etils import epath
 
 from egoaco_jax.console import say
 from egoaco_jax.errors import UserError
-from egoaco_jax.files import check_writable, nearest_existing, write_keeping_earlier, write_new
+from egoaco_jax.files import check_writable, nearest_existing, on_disk, write_keeping_earlier, write_new
 from egoaco_jax.inference.kept import KeptWork
 
 
@@ -21,7 +21,7 @@ class NewFiles:
     """
 
     def __init__(self, by_flag: Mapping[str, Path | None], command: str, resumes: bool) -> None:
-        paths = {flag: path for flag, path in by_flag.items() if path}
+        paths = {flag: on_disk(path, flag) for flag, path in by_flag.items() if path}
         if len({path.resolve() for path in paths.values()}) < len(paths):
             raise UserError(f"{' and '.join(paths)} name the same file: choose two names")
         self.kept = KeptWork(f"{next(iter(paths.values()))}.unfinished") if paths and resumes else None

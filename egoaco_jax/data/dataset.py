@@ -5,9 +5,10 @@ from __future__ import annotations
 import functools
 import os
 from collections.abc import Iterator, Mapping, Sequence
-from pathlib import Path
 from typing import Any, overload
 
+from egoaco_jax.buckets import BucketPath
+from egoaco_jax.data.bucket_records import BucketRecords
 from egoaco_jax.data.clip import Clip
 from egoaco_jax.data.folds import Folds
 from egoaco_jax.data.index import PUBLISHERS, STREAMS, ClipEntry, shards_of
@@ -16,6 +17,7 @@ from egoaco_jax.data.stretches import Stretch, find_stretches
 from egoaco_jax.data.versions import Version
 from egoaco_jax.data.watched import WATCHED, Watched
 from egoaco_jax.errors import UserError
+from egoaco_jax.files import located
 from egoaco_jax.video.frames import FrameSettings
 from egoaco_jax.vocabulary import Vocabulary
 
@@ -52,7 +54,7 @@ class Dataset(Mapping[str, Split]):
     """Splits by name. They share the stored frames, which `prepare` keeps for as long as this is in use."""
 
     def __init__(self, path: str | os.PathLike[str], fingerprint: str | None = None) -> None:
-        self.path = Path(path).expanduser().absolute()
+        self.path = located(path).absolute()
         version = Version(self.path, fingerprint)
         manifest = version.manifest
         self.name: str = manifest["name"]
@@ -68,14 +70,7 @@ class Dataset(Mapping[str, Split]):
         # What `Clip.footage` was while this folder had format 1, and what the same footage is called now.
         self.former_footage: dict[str, str] = manifest.get("former_footage", {})
         self.num_bytes: int = sum(shard["bytes"] for shard in shards_of(manifest))
-        self.records = {
-            stream: Records(
-                [self.path / shard["file"] for shard in manifest["shards"][stream]],
-                [shard["records"] for shard in manifest["shards"][stream]],
-                functools.partial(version.locate, stream),
-            )
-            for stream in STREAMS
-        }
+        self.records = {stream: self._records(version, stream) for stream in STREAMS}
         self._entries: list[list[Any]] = version.index["clips"]
         # Rows and not splits, whose cycle would hold the version until garbage is next collected.
         self._splits: dict[str, list[int]] = version.index["splits"]
@@ -83,8 +78,14 @@ class Dataset(Mapping[str, Split]):
         self.watched = Watched.from_json(version.index[WATCHED]) if WATCHED in version.index else None
         self.has_background = self.watched is not None
 
+    def _records(self, version: Version, stream: str) -> Records:
+        shards, locate = version.manifest["shards"][stream], functools.partial(version.locate, stream)
+        if isinstance(self.path, BucketPath):
+            return BucketRecords(self.path, shards, locate)
+        return Records([self.path / s["file"] for s in shards], [s["records"] for s in shards], locate)
+
     def __reduce__(self) -> tuple[Any, ...]:
-        return Dataset, (self.path, self.fingerprint)
+        return Dataset, (str(self.path), self.fingerprint)
 
     def __getitem__(self, name: str) -> Split:
         return Split(self, name, self._rows(name))

@@ -4,10 +4,10 @@ import contextlib
 import hashlib
 import json
 import re
-from pathlib import Path
 from typing import Any, NamedTuple
 
 from egoaco_jax.errors import UserError
+from egoaco_jax.files import Location
 from egoaco_jax.video.timing import fields_of
 from egoaco_jax.vocabulary import Label
 
@@ -30,7 +30,7 @@ class Damaged(UserError):
     """A file that `prepare` can make again."""
 
     @classmethod
-    def at(cls, path: Path, cause: object) -> "Damaged":
+    def at(cls, path: Location, cause: object) -> "Damaged":
         return cls(f"{path} is damaged ({cause}): run `egoaco prepare` again")
 
 
@@ -116,7 +116,7 @@ def shards_of(manifest: Manifest) -> list[dict[str, Any]]:
     return [shard for stream in STREAMS for shard in manifest["shards"][stream]]
 
 
-def read_manifest(folder: Path) -> Manifest:
+def read_manifest(folder: Location) -> Manifest:
     if not (folder / MANIFEST).is_file():
         if (folder / WORK_FOLDER).is_dir():
             raise Damaged(f"{folder} is unfinished: run its `egoaco prepare` command again to complete it")
@@ -125,14 +125,14 @@ def read_manifest(folder: Path) -> Manifest:
     return parse_manifest((folder / MANIFEST).read_bytes(), folder / MANIFEST)
 
 
-def latest_manifest(folder: Path) -> Manifest | None:
+def latest_manifest(folder: Location) -> Manifest | None:
     """None if there is none or it is damaged. A newer format is an error, so that it is not overwritten."""
     with contextlib.suppress(Damaged):
         return read_manifest(folder)
     return None
 
 
-def parse_manifest(content: bytes, path: Path) -> Manifest:
+def parse_manifest(content: bytes, path: Location) -> Manifest:
     try:
         if (version := json.loads(content)["format_version"]) > FORMAT_VERSION:
             raise UserError(
@@ -155,7 +155,7 @@ def parse_manifest(content: bytes, path: Path) -> Manifest:
     return manifest
 
 
-def parse_index(content: bytes, manifest: Manifest, path: Path) -> dict[str, Any]:
+def parse_index(content: bytes, manifest: Manifest, path: Location) -> dict[str, Any]:
     """The clip index of `manifest`, with today's columns."""
     if manifest["format_version"] > 1:
         if checksum(content) != manifest["checksums"][CLIP_INDEX]:

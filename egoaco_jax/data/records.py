@@ -14,6 +14,8 @@ import numpy as np
 import simplejpeg
 from array_record.python.array_record_module import ArrayRecordReader, ArrayRecordWriter
 
+from egoaco_jax.files import Location
+
 FEATURE = "jpeg"
 MAX_OPEN_SHARDS = 64
 READ_ERRORS = (RuntimeError, ValueError, IndexError)
@@ -75,7 +77,10 @@ class Records:
     """The records of one stream, numbered across its shards. Safe to read from many threads."""
 
     def __init__(
-        self, paths: Sequence[Path], lengths: Sequence[int], locate: Callable[[], list[Path]] | None = None
+        self,
+        paths: Sequence[Location],
+        lengths: Sequence[int],
+        locate: Callable[[], list[Location]] | None = None,
     ) -> None:
         """`locate` gives the paths anew, when a shard is no longer where it was."""
         self._paths = [str(path) for path in paths]
@@ -101,10 +106,16 @@ class Records:
     def jpeg(self, number: int) -> memoryview:
         """Raises one of `READ_ERRORS` if the shard is missing or damaged."""
         shard = bisect.bisect_right(self._starts, number) - 1
-        place = self._lengths[shard], number - self._starts[shard]
+        place = shard, number - self._starts[shard]
         for _ in range(_SEARCHES):
             try:
-                return from_record(read_record(self._paths[shard], *place))
+                return from_record(self._read(*place))
             except READ_ERRORS:
                 self._paths = [str(path) for path in self._locate()]
-        return from_record(read_record(self._paths[shard], *place))
+        return from_record(self._read(*place))
+
+    def _read(self, shard: int, number: int) -> bytes:
+        return read_record(self._paths[shard], self._lengths[shard], number)
+
+    def forget(self, shard: int) -> None:
+        """Makes the next read go to the shard itself, if reads go to a copy."""

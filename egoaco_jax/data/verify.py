@@ -15,9 +15,11 @@ from egoaco_jax.errors import UserError
 def verify_records(dataset: Dataset) -> int:
     """Reads and decodes every record, and returns how many. Raises an error that names all bad shards."""
     shards = [
-        (records, numbers) for records in dataset.records.values() for numbers in records.shard_ranges()
+        (records, shard, numbers)
+        for records in dataset.records.values()
+        for shard, numbers in enumerate(records.shard_ranges())
     ]
-    total = sum(len(numbers) for _, numbers in shards)
+    total = sum(len(numbers) for *_, numbers in shards)
     with console.progress("Verifying", total, "records") as bar, ThreadPoolExecutor(usable_cores()) as pool:
         faults = list(pool.map(_first_fault, *zip(*shards, strict=True), itertools.repeat(bar)))
     if named := [f"\n  {fault}" for fault in faults if fault]:
@@ -25,7 +27,8 @@ def verify_records(dataset: Dataset) -> int:
     return total
 
 
-def _first_fault(records: Records, numbers: range, bar: tqdm) -> str | None:
+def _first_fault(records: Records, shard: int, numbers: range, bar: tqdm) -> str | None:
+    records.forget(shard)
     for number in numbers:
         try:
             records.decode(number, "GRAY")

@@ -11,8 +11,9 @@ import fcntl
 import os
 import weakref
 from pathlib import Path
-from typing import Any
+from typing import Any, Generic, TypeVar
 
+from egoaco_jax.buckets import BucketPath
 from egoaco_jax.data.index import (
     CLIP_INDEX,
     TFDS_FEATURES,
@@ -26,36 +27,32 @@ from egoaco_jax.data.index import (
     shards_of,
 )
 from egoaco_jax.errors import UserError
+from egoaco_jax.files import Location, is_remote, read_or_empty
+
+Folder = TypeVar("Folder", bound=Location)
 
 
-def archive_path(folder: Path, fingerprint: str) -> Path:
+def archive_path(folder: Folder, fingerprint: str) -> Folder:
     """A version's manifest on the first line, and then its clip index."""
     return folder / WORK_FOLDER / f"version-{fingerprint}.jsonl"
 
 
-def lease_path(folder: Path, fingerprint: str | None) -> Path:
+def lease_path(folder: Folder, fingerprint: str | None) -> Folder:
     """What a version's readers lock. Those that find no such file lock one that every dataset has."""
     return folder / WORK_FOLDER / f"version-{fingerprint}.lock" if fingerprint else folder / TFDS_FEATURES
 
 
-def staged_path(folder: Path, name: str) -> Path:
+def staged_path(folder: Folder, name: str) -> Folder:
     """Where a file waits from just before the switch of versions until just after it."""
     return folder / WORK_FOLDER / f"next-{name}"
 
 
-def spare_path(folder: Path, content: str) -> Path:
+def spare_path(folder: Folder, content: str) -> Folder:
     """Where a shard lies while the latest version does not have it."""
     return folder / WORK_FOLDER / f"{content}.shard"
 
 
-def read_or_empty(path: Path) -> bytes:
-    try:
-        return path.read_bytes()
-    except FileNotFoundError:
-        return b""
-
-
-def latest_index(folder: Path, manifest: Manifest) -> dict[str, Any]:
+def latest_index(folder: Location, manifest: Manifest) -> dict[str, Any]:
     path = folder / CLIP_INDEX
     if manifest["format_version"] > 1:
         with contextlib.suppress(Damaged):
@@ -63,14 +60,14 @@ def latest_index(folder: Path, manifest: Manifest) -> dict[str, Any]:
     return parse_index(read_or_empty(path), manifest, path)
 
 
-def read_archive(folder: Path, fingerprint: str) -> tuple[Manifest, dict[str, Any]]:
+def read_archive(folder: Location, fingerprint: str) -> tuple[Manifest, dict[str, Any]]:
     path = archive_path(folder, fingerprint)
     line, _, index = read_or_empty(path).partition(b"\n")
     manifest = parse_manifest(line, path)
     return manifest, parse_index(index, manifest, path)
 
 
-def known_manifests(folder: Path) -> list[Manifest]:
+def known_manifests(folder: Location) -> list[Manifest]:
     """All that can be read and that say what their shards hold, from the latest back."""
     manifests = []
     for path in (folder / WORK_FOLDER).glob(archive_path(folder, "*").name):
@@ -82,20 +79,24 @@ def known_manifests(folder: Path) -> list[Manifest]:
     return manifests
 
 
-class Places:
+class Places(Generic[Folder]):
     """Every path at which a shard may lie. A path is only ever used for one content."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Folder) -> None:
         self._folder = folder
+        self._listed = folder.sizes() if isinstance(folder, BucketPath) else None  # one request for all
         self.manifests = known_manifests(folder)
         self.names: dict[str, dict[str, None]] = {}  # Ordered sets, by content.
         for manifest in self.manifests:
             for shard in shards_of(manifest):
                 self.names.setdefault(shard["content"], {})[shard["file"]] = None
 
-    def find(self, content: str, size: int) -> Path | None:
+    def find(self, content: str, size: int) -> Folder | None:
         named = (self._folder / name for name in self.names.get(content, ()))
-        return next((p for p in (spare_path(self._folder, content), *named) if has_size(p, size)), None)
+        return next((p for p in (spare_path(self._folder, content), *named) if self._has(p, size)), None)
+
+    def _has(self, path: Any, size: int) -> bool:
+        return has_size(path, size) if self._listed is None else self._listed.get(path) == size
 
 
 def has_size(path: Path, size: int) -> bool:
@@ -108,7 +109,7 @@ def has_size(path: Path, size: int) -> bool:
 class Version:
     """A manifest and its index. No `prepare` deletes their shards while this object lives."""
 
-    def __init__(self, folder: Path, fingerprint: str | None = None) -> None:
+    def __init__(self, folder: Location, fingerprint: str | None = None) -> None:
         self._folder = folder
         try:
             if self._open_latest(fingerprint):
@@ -144,6 +145,8 @@ class Version:
 
     def _hold(self, fingerprint: str) -> None:
         """A shared lock, which needs no right to write, and which ends with the process however that ends."""
+        if is_remote(self._folder):  # There, `prepare` keeps the version before the latest.
+            return
         for path in (lease_path(self._folder, fingerprint), lease_path(self._folder, None)):
             with contextlib.suppress(OSError):  # Reading also works where there are no locks.
                 descriptor = os.open(path, os.O_RDONLY)
@@ -155,7 +158,7 @@ class Version:
         places = Places(self._folder)
         return all(places.find(shard["content"], shard["bytes"]) for shard in shards_of(self.manifest))
 
-    def locate(self, stream: str) -> list[Path]:
+    def locate(self, stream: str) -> list[Location]:
         """Where a stream's shards are now."""
         places, fingerprint = Places(self._folder), self.manifest["fingerprint"]
         # Format 1 did not say what its shards hold. `prepare` adds that before it moves any.

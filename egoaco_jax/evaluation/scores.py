@@ -14,7 +14,7 @@ import numpy as np
 from etils import epath
 
 from egoaco_jax.errors import NewerFormat, UserError
-from egoaco_jax.files import absolute, check_writable, write_keeping_earlier
+from egoaco_jax.files import absolute, check_writable, located, write_keeping_earlier
 from egoaco_jax.vocabulary import Label, Vocabulary
 
 if TYPE_CHECKING:
@@ -131,7 +131,7 @@ class Scores:
 
     @classmethod
     def load(cls, path: epath.PathLike) -> Scores:
-        path = epath.Path(path)
+        path = located(path)
         if not path.exists() or path.is_dir():
             raise UserError(f"There is no score file at {path}. `egoaco evaluate` writes one and names it.")
         try:

@@ -15,7 +15,7 @@ from egoaco_jax.evaluation.detections import detections
 from egoaco_jax.evaluation.ranking import best_classes, best_pairs
 from egoaco_jax.evaluation.scores import Scores, zip_members
 from egoaco_jax.evaluation.timeline_scores import TimelineScores, holds_timelines
-from egoaco_jax.files import absolute, check_writable, write_keeping_earlier
+from egoaco_jax.files import absolute, check_writable, located, write_keeping_earlier
 from egoaco_jax.vocabulary import UNKNOWN
 
 ACTIONS_PER_CLIP = 100
@@ -115,7 +115,7 @@ def submit(
     if destination.exists() and zip_members(destination) not in ours:
         raise UserError(f"{out} exists and is not a submission. Choose another name with --out.")
     check_writable(destination.parent)
-    if any(holds_timelines(epath.Path(file)) for file in files):
+    if any(holds_timelines(located(file)) for file in files):
         if len(files) > 1 or actions:
             raise UserError("A detection submission takes one file of timelines, and no other nor --actions.")
         return _submit_timelines(str(files[0]), destination, partial, levels)

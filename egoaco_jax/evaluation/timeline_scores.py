@@ -11,7 +11,7 @@ from etils import epath
 
 from egoaco_jax.errors import NewerFormat, UserError
 from egoaco_jax.evaluation.scores import Source
-from egoaco_jax.files import absolute, check_writable, write_keeping_earlier
+from egoaco_jax.files import Location, absolute, check_writable, located, write_keeping_earlier
 from egoaco_jax.timelines.segments import Alternative, Segment
 from egoaco_jax.vocabulary import Vocabulary
 
@@ -69,7 +69,7 @@ class TimelineScores:
     @classmethod
     def load(cls, path: epath.PathLike) -> TimelineScores:
         remedy = "Write one with `egoaco evaluate --timeline`."
-        if not holds_timelines(path := epath.Path(path)):
+        if not holds_timelines(path := located(path)):
             raise UserError(f"There is no file of scored timelines at {path}. {remedy}")
         try:
             return cls.from_text(path.read_bytes(), path)
@@ -100,7 +100,7 @@ def timelines_name(stem: str, window: float | None) -> str:
     return f"{stem}-timeline.json" if window is None else f"{stem}-timeline-{window:g}s.json"
 
 
-def holds_timelines(path: epath.Path) -> bool:
+def holds_timelines(path: Location) -> bool:
     """Whether this is a file of ours, whole or cut off."""
     if not path.exists() or path.is_dir():
         return False

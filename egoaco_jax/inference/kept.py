@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from egoaco_jax.console import say
+from egoaco_jax.files import on_disk
 from egoaco_jax.timelines.segments import Alternative, Segment
 
 FORMAT_VERSION = 1  # Raise it also when the same model would give other segments.
@@ -25,7 +26,7 @@ class KeptWork:
     """A folder that exists only while it holds something."""
 
     def __init__(self, folder: str | os.PathLike[str]) -> None:
-        self.folder = Path(folder)
+        self.folder = on_disk(folder, "unfinished work")
 
     def timeline(
         self, video: Path, settings: dict[str, Any], find: Callable[[], Iterable[Segment]]

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from egoaco_jax.console import say
 from egoaco_jax.data_prep.locate import VIDEO_SUFFIXES, walk
 from egoaco_jax.errors import UserError
+from egoaco_jax.files import on_disk
 from egoaco_jax.inference.kept import KeptWork
 from egoaco_jax.inference.model import Model, as_model
 from egoaco_jax.inference.sources import Time, VideoPath, seconds
@@ -89,7 +90,8 @@ def predict(
 
 def find_videos(paths: VideoPath | Sequence[VideoPath]) -> dict[Path, str]:
     """Each video, and its name within the folder that holds all that was given: `prepare`'s --videos."""
-    given = [Path(each) for each in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
+    several = [paths] if isinstance(paths, str | os.PathLike) else paths
+    given = [on_disk(each, "a video") for each in several]
     if not given:
         raise UserError("name at least one video")
     videos = []

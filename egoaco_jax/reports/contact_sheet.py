@@ -12,7 +12,7 @@ from PIL import Image, ImageDraw, ImageFont, ImageOps, PngImagePlugin
 from egoaco_jax.data.dataset import Clip
 from egoaco_jax.data.index import checksum
 from egoaco_jax.errors import UserError
-from egoaco_jax.files import write_atomically
+from egoaco_jax.files import Location, check_writable, is_remote, nearest_existing, write_atomically
 
 _CLIPS = 24
 _THUMBNAIL = (200, 112)
@@ -21,7 +21,7 @@ _FORMATS = {".jpg": "JPEG", ".jpeg": "JPEG", ".png": "PNG"}
 _MARK_WITHIN = 1024  # Bytes from the start, where both formats put a comment.
 
 
-def check_sheet(path: Path, dataset: Path, overwrite: bool) -> None:
+def check_sheet(path: Location, dataset: Location, overwrite: bool) -> None:
     """Refuses a path that cannot be written, or that holds anything but a sheet of the same dataset."""
     if path.suffix.lower() not in _FORMATS or path.is_dir():
         raise UserError(f"--sheet {path} must be a file whose name ends in .jpg or .png")
@@ -30,12 +30,15 @@ def check_sheet(path: Path, dataset: Path, overwrite: bool) -> None:
             with path.open("rb") as file:
                 if _mark(dataset).encode() not in file.read(_MARK_WITHIN):
                     raise UserError(f"--sheet {path} exists: choose another name, or add --overwrite")
-        tempfile.TemporaryFile(dir=next(p for p in path.absolute().parents if p.exists())).close()
+        if is_remote(path):
+            check_writable(path.parent)
+        else:
+            tempfile.TemporaryFile(dir=nearest_existing(Path(path).parent)).close()
     except OSError as error:
         raise UserError(f"--sheet {path} cannot be written ({error.strerror}): choose another") from None
 
 
-def write_sheet(path: Path, dataset: Path, clips: Sequence[Clip]) -> None:
+def write_sheet(path: Location, dataset: Location, clips: Sequence[Clip]) -> None:
     content, text = io.BytesIO(), PngImagePlugin.PngInfo()
     text.add_text("Comment", _mark(dataset))
     picture = _draw(clips, _CLIPS)
@@ -43,7 +46,7 @@ def write_sheet(path: Path, dataset: Path, clips: Sequence[Clip]) -> None:
     write_atomically(epath.Path(path), content.getvalue())
 
 
-def _mark(dataset: Path) -> str:
+def _mark(dataset: Location) -> str:
     return f"egoaco contact sheet {checksum(bytes(dataset.resolve()))}"
 
 

@@ -14,7 +14,7 @@ from egoaco_jax.description import Description
 from egoaco_jax.errors import UserError
 from egoaco_jax.evaluation.evaluate import choose_split, score_split
 from egoaco_jax.evaluation.summary import Evaluation
-from egoaco_jax.files import absolute, check_writable, write_new
+from egoaco_jax.files import absolute, check_writable, located, on_disk, write_new
 from egoaco_jax.inference.model import Model, load
 from egoaco_jax.inference.results import Explanation
 from egoaco_jax.inference.sources import Time, VideoPath, seconds
@@ -46,11 +46,11 @@ def explain(
         raise UserError("give either a VIDEO or a --split, not both")
     if not video and (start is not None or stop is not None):
         raise UserError("--start and --stop are for a VIDEO, which goes right after MODEL")
-    folder, checked_font = epath.Path(out).expanduser(), _checked_font(font)
+    folder, checked_font = epath.Path(located(out)), _checked_font(font)
     check_writable(folder)
     if video:
-        times = seconds(start), seconds(stop)
-        return _on_video(load(model, precision), folder, Path(video), *times, checked_font)
+        file, times = on_disk(video, "a video"), (seconds(start), seconds(stop))
+        return _on_video(load(model, precision), folder, file, *times, checked_font)
     return _on_split(model, folder, data, split, mistakes, precision)
 
 
@@ -103,7 +103,7 @@ def _checked_font(file: VideoPath | None) -> str:
     if file is None:
         return drawing.DEFAULT_FONT
     try:
-        ImageFont.FreeTypeFont(str(file))
+        ImageFont.FreeTypeFont(str(on_disk(file, "--font")))
     except OSError as error:
         raise UserError(f"--font {file} is not a TrueType font ({error})") from None
     return str(file)

@@ -1,10 +1,10 @@
 """Looking at a dataset: a summary in text, a contact sheet, and a reading of every record."""
 
 import collections
+import contextlib
 import dataclasses
 import os
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 
 import numpy as np
 from tqdm import tqdm
@@ -14,6 +14,8 @@ from egoaco_jax.data.dataset import Clip, Dataset, open_dataset
 from egoaco_jax.data.index import CONTACT_SHEET
 from egoaco_jax.data.verify import verify_records
 from egoaco_jax.data.watched import duration
+from egoaco_jax.errors import UserError
+from egoaco_jax.files import Location, check_writable, located
 from egoaco_jax.reports.contact_sheet import check_sheet, write_sheet
 from egoaco_jax.vocabulary import names_in
 
@@ -29,7 +31,7 @@ class Survey:
     classes: dict[str, dict[str, collections.Counter[str]]]  # Clips by split, task and class.
     summary: str
     verified_records: int | None
-    sheet: Path | None
+    sheet: Location | None
 
     def __str__(self) -> str:
         verified = [f"All {self.verified_records:,} records are sound."] if self.verified_records else []
@@ -48,10 +50,10 @@ def inspect(
     """`egoaco inspect`. The contact sheet goes to `sheet`, or else into the dataset's folder."""
     opened = open_dataset(dataset)
     splits = {name: opened[name] for name in ([split] if split else opened)}
-    path = Path(sheet).expanduser() if sheet else None
+    path = located(sheet) if sheet else None
     if path:
         check_sheet(path, opened.path, overwrite)
-    elif os.access(opened.path, os.W_OK):
+    elif _is_writable(opened.path):
         path = opened.path / CONTACT_SHEET
     else:
         console.say(f"{opened.path} is read-only: give --sheet FILE for a contact sheet.")
@@ -64,6 +66,13 @@ def inspect(
         write_sheet(path, opened.path, splits[split] if split else opened.clips())
     sizes = {name: len(clips) for name, clips in splits.items()}
     return Survey(sizes, classes, "\n".join(lines), verified, path)
+
+
+def _is_writable(folder: Location) -> bool:
+    with contextlib.suppress(UserError):
+        check_writable(folder)
+        return True
+    return False
 
 
 def _count_classes(clips: Sequence[Clip]) -> dict[str, collections.Counter[str]]:

@@ -100,11 +100,11 @@ class Checkpoints:
             except UserError:
                 raise
             except Exception as error:  # Orbax and TensorStore raise many kinds
-                if (self._folder / str(step)).exists():
+                if self._is_there(step):
                     self._require_damage(step, error)
                     damaged.append(step)
                 else:  # a live run has replaced it
-                    self._manager.reload()
+                    self._reload()
                 continue
             if damaged:
                 say(f"Falling back to the checkpoint of step {step}.")
@@ -151,6 +151,12 @@ class Checkpoints:
             return
         for step in steps:
             move_aside(self._folder / str(step), self._folder.parent / f"damaged-checkpoint-{step}")
+        self._reload()
+
+    def _is_there(self, step: int) -> bool:
+        return (self._folder / str(step)).exists()
+
+    def _reload(self) -> None:
         self._manager.reload()
 
     @contextlib.contextmanager

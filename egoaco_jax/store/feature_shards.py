@@ -20,9 +20,10 @@ import numpy as np
 from egoaco_jax.console import say
 from egoaco_jax.data.records import READ_ERRORS, close_shards, create_shard, read_record
 from egoaco_jax.errors import UserError
-from egoaco_jax.files import cache_folder, check_writable, is_remote, nearest_existing
+from egoaco_jax.files import Location, cache_folder, check_writable, is_remote, located, nearest_existing
 
 KEY = np.dtype("S16")
+SHARD_SUFFIX = ".array_record"
 REMEDY = (
     "Make room there, move the store with --config.run.feature_store=FOLDER, "
     "or lower --config.cached_views (0 stores nothing)"
@@ -33,15 +34,15 @@ _SECONDS_BETWEEN_TRIES, _QUIET_TRIES = 0.02, 100
 _ENTRY = np.dtype([("shard", np.int32), ("record", np.int32)])
 
 
-def store_folder(setting: str) -> Path:
+def store_folder(setting: str) -> Location:
     """Where `run.feature_store` puts all stored features."""
-    if is_remote(setting):
-        raise UserError(f"--config.run.feature_store is {setting}: name a folder on a disk, not a bucket")
-    return Path(setting or cache_folder() / "features").expanduser().absolute()
+    return located(setting or cache_folder() / "features").absolute()
 
 
-def free_bytes(folder: Path) -> int:
-    return max(0, shutil.disk_usage(nearest_existing(folder)).free - _SPARE_BYTES)
+def free_bytes(folder: Location) -> int:
+    """A bucket's features are copied to the cache."""
+    on_disk = cache_folder() if is_remote(folder) else Path(folder)
+    return max(0, shutil.disk_usage(nearest_existing(on_disk)).free - _SPARE_BYTES)
 
 
 class _Index(NamedTuple):
@@ -69,7 +70,7 @@ class FeatureShards:
         """Learns of the shards that have come and gone."""
         with self._refreshing:
             close_shards()  # or a deleted one would seem whole, and keep its room on the disk
-            paths = sorted({str(path) for path in self.folder.glob("*.array_record")} - self._damaged)
+            paths = sorted({str(path) for path in self.folder.glob(f"*{SHARD_SUFFIX}")} - self._damaged)
             known = self._keys_by_shard
             self._keys_by_shard = {path: known[path] if path in known else self._keys(path) for path in paths}
             lists = self._keys_by_shard.values()
@@ -91,8 +92,11 @@ class FeatureShards:
     def _discard(self, path: str) -> None:
         self._damaged.add(path)
         with contextlib.suppress(OSError):  # It is gone already, or another user's.
-            Path(path).unlink()
+            self._delete(Path(path))
             say(f"Removed {path}, which was damaged. Its features will be computed again.")
+
+    def _delete(self, path: Path) -> None:
+        path.unlink()
 
     def has(self, keys: np.ndarray) -> np.ndarray:
         return self._index.find(keys)[1]
@@ -182,7 +186,7 @@ class FeatureShards:
                 writer.write(bytes(keys))
                 writer.close()
             with contextlib.suppress(FileNotFoundError):  # The store was cleared. Reading will notice.
-                partial.rename(partial.with_suffix(".array_record"))
+                partial.rename(partial.with_suffix(SHARD_SUFFIX))
 
     @contextlib.contextmanager
     def _naming_a_full_disk(self, partial: Path) -> Iterator[None]:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import itertools
 from collections.abc import Callable, Generator, Iterable, Sequence
-from pathlib import Path
 from typing import Any
 
 import jax
@@ -17,8 +16,10 @@ from egoaco_jax.data.dataset import Clip
 from egoaco_jax.data.pipeline import prefetched
 from egoaco_jax.data.views import View, row, write_views
 from egoaco_jax.errors import UserError
+from egoaco_jax.files import Location
+from egoaco_jax.store.bucket_shards import open_shards
 from egoaco_jax.store.feature_keys import Keys, Piece, pieces_of
-from egoaco_jax.store.feature_shards import KEY, REMEDY, FeatureShards
+from egoaco_jax.store.feature_shards import KEY, REMEDY
 from egoaco_jax.store.frozen import FrozenStages
 from egoaco_jax.store.integer_stages import IntegerStages
 from egoaco_jax.weights import Weights
@@ -31,7 +32,7 @@ _LISTED_AT_ONCE = 64  # clips, between two looks at signals
 class StoredFeatures:
     def __init__(
         self,
-        store: Path,
+        store: Location,
         frozen: FrozenStages,
         weights: Weights,
         source: StoredFeatures | None = None,
@@ -44,7 +45,7 @@ class StoredFeatures:
         self.depth, self._frozen, self._source, self._is_stopping = frozen.depth, frozen, source, is_stopping
         self._weights, self._keys = frozen.own_weights(weights), Keys(frozen.settings)
         self._integers = IntegerStages.in_place_of(frozen, weights)
-        self._shards = FeatureShards(store / (self._integers.name or frozen.folder_name(weights)))
+        self._shards = open_shards(store / (self._integers.name or frozen.folder_name(weights)))
         self._wanted: Wanted = list
 
     def fill(self, wanted: Wanted, on_batch: Callable[[], None] | None = None, quietly: bool = False) -> None:

@@ -9,7 +9,7 @@ from egoaco_jax.config_checks import check_config
 from egoaco_jax.data_prep.tables import read_table, read_text
 from egoaco_jax.description import Description
 from egoaco_jax.errors import UserError
-from egoaco_jax.files import absolute
+from egoaco_jax.files import absolute, on_disk
 from egoaco_jax.store.authors import Checkpoint
 from egoaco_jax.store.card import model_card
 from egoaco_jax.store.exporting import Export
@@ -32,6 +32,8 @@ def import_checkpoint(
     overwrite: bool = False,
 ) -> Export:
     """`verbs` and `nouns` list names, one a line, and `actions` is a table of pairs, all in logit order."""
+    for file in filter(None, (checkpoint, verbs, nouns, actions)):
+        on_disk(file, "what is imported")
     folder = absolute(out)
     check_destination(folder, overwrite)
     state = Checkpoint(read_state_dict(Path(checkpoint)), str(checkpoint))

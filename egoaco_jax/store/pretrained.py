@@ -1,7 +1,6 @@
 """A backbone's published PyTorch weights, by download or from a file, in our layout."""
 
 import re
-from pathlib import Path
 
 import jax
 import jax.numpy as jnp
@@ -9,6 +8,7 @@ import numpy as np
 
 from egoaco_jax.backbones import BACKBONES, Published, StateDict
 from egoaco_jax.errors import UserError
+from egoaco_jax.files import on_disk
 from egoaco_jax.models.encoder import Encoder, Place
 from egoaco_jax.store.downloads import check_hash, download
 from egoaco_jax.store.state_dicts import TrackedState, read_state_dict
@@ -77,7 +77,7 @@ def load_pretrained(backbone: str, file: str = "", size: int = 224) -> Pretraine
         raise UserError(f"{backbone} cannot read pretrained weights: pass --config.model.weights=random")
     if not file and not published.source:
         raise UserError(f"{backbone} has no weights to download: pass --config.model.weights=FILE")
-    path = Path(file).expanduser() if file else download(published.source)
+    path = on_disk(file, "--config.model.weights").expanduser() if file else download(published.source)
     check_hash(path, published.source)  # also in the cache, where people put a file by hand
     pretrained = Pretrained(backbone, published, read_state_dict(path, published.unused), str(path))
     pretrained.check(size)

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import functools
 import json
 import re
 
@@ -11,16 +12,24 @@ from egoaco_jax.console import say
 from egoaco_jax.data.folds import is_fold
 from egoaco_jax.description import Calibration, Description
 from egoaco_jax.errors import UserError
-from egoaco_jax.files import move_aside, write_atomically
+from egoaco_jax.files import is_remote, move_aside, write_atomically
+from egoaco_jax.store.bucket_checkpoints import open_checkpoints
 from egoaco_jax.store.checkpoints import AllDamaged, Checkpoint, Checkpoints
 from egoaco_jax.store.descriptions import RUN_FILE, Damaged, check_shapes
+from egoaco_jax.store.lock import exclusive
 from egoaco_jax.store.runs import newest_copy, own_description, read_description
+from egoaco_jax.uploads import Uploads
 
 
 class RunFolder:
-    """Hold the folder's lock while using this. `exits` waits for the saves that are under way."""
+    """Takes the folder's lock. `exits` waits for the saves that are under way, and then frees it."""
 
     def __init__(self, path: epath.Path, exits: contextlib.ExitStack) -> None:
+        path.mkdir(parents=True, exist_ok=True)
+        confirm_lock = exits.enter_context(exclusive(path))
+        self.uploads = Uploads(confirm_lock) if is_remote(path) else None
+        if self.uploads:
+            exits.callback(self.uploads.wait)
         _check_ours(path)
         self._path, self._exits = path, exits
         self._best: Checkpoints | None = None
@@ -97,7 +106,7 @@ class RunFolder:
             say(f"The best weights on split {their_split} are now in {aside}.")
             return
         try:
-            best = Checkpoints(path / "checkpoints").newest()
+            best = open_checkpoints(path / "checkpoints").newest()
         except AllDamaged:
             say(f"The damaged best weights are now in {move_aside(path, path.with_name('damaged-best'))}.")
             return
@@ -114,10 +123,14 @@ class RunFolder:
                 move_aside(path / RUN_FILE, path / f"damaged-{RUN_FILE}")
 
     def _write_description(self, path: epath.Path) -> None:
-        write_atomically(path / RUN_FILE, json.dumps(self._stored, sort_keys=True).encode())
+        write = functools.partial(
+            write_atomically, path / RUN_FILE, json.dumps(self._stored, sort_keys=True).encode()
+        )
+        self.uploads.submit(path / RUN_FILE, write) if self.uploads else write()
 
     def _open(self, path: epath.Path, keep: int) -> Checkpoints:
-        return self._exits.enter_context(contextlib.closing(Checkpoints(path / "checkpoints", keep)))
+        checkpoints = open_checkpoints(path / "checkpoints", keep, self.uploads)
+        return self._exits.enter_context(contextlib.closing(checkpoints))
 
 
 def _check_ours(path: epath.Path) -> None:

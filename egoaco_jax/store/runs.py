@@ -11,8 +11,9 @@ from egoaco_jax.console import logging_left_alone
 from egoaco_jax.data.dataset import open_dataset
 from egoaco_jax.description import Description
 from egoaco_jax.errors import UserError
-from egoaco_jax.files import absolute
-from egoaco_jax.store.checkpoints import DESCRIPTION_COPY, Checkpoint, Checkpoints
+from egoaco_jax.files import absolute, is_remote
+from egoaco_jax.store.bucket_checkpoints import open_checkpoints, saved_steps
+from egoaco_jax.store.checkpoints import DESCRIPTION_COPY, Checkpoint
 from egoaco_jax.store.descriptions import RUN_FILE, Damaged, check_shapes, checked_description, naming_damage
 from egoaco_jax.store.temporal_heads import read_head
 from egoaco_jax.weights import Weights
@@ -23,7 +24,7 @@ def read_run(path: epath.PathLike) -> tuple[Description, Weights]:
     """RUN/best is a run folder too."""
     path = absolute(path)
     folder = path / "checkpoints"
-    checkpoint = Checkpoints(folder).newest(with_optimizer=False) if folder.exists() else None
+    checkpoint = open_checkpoints(folder).newest(with_optimizer=False) if folder.exists() else None
     if checkpoint is None:
         raise UserError(f"{path} has no checkpoint yet: let its training go on")
     try:
@@ -68,7 +69,7 @@ def own_description(path: epath.Path) -> Description | None:
 
 def newest_copy(path: epath.Path) -> tuple[epath.Path, Description] | None:
     """Every checkpoint holds the description too, from format version 2 on."""
-    for step in sorted(_steps(path), reverse=True):
+    for step in reversed(saved_steps(path / "checkpoints")):
         file = path / "checkpoints" / str(step) / DESCRIPTION_COPY
         with contextlib.suppress(Damaged):
             return file, _read(file)
@@ -76,12 +77,7 @@ def newest_copy(path: epath.Path) -> tuple[epath.Path, Description] | None:
 
 
 def newest_step(path: epath.Path) -> int:
-    return max(_steps(path), default=0)
-
-
-def _steps(path: epath.Path) -> list[int]:
-    folder = path / "checkpoints"
-    return [int(each.name) for each in folder.iterdir() if each.name.isdecimal()] if folder.exists() else []
+    return max(saved_steps(path / "checkpoints"), default=0)
 
 
 def _read(file: epath.Path) -> Description:
@@ -91,5 +87,6 @@ def _read(file: epath.Path) -> Description:
 
 def _remedy(path: epath.Path) -> str:
     if copy := newest_copy(path):
-        return f"Restore it with: {shlex.join(['cp', str(copy[0]), str(path / RUN_FILE)])}"
+        cp = "gcloud storage cp" if is_remote(path) else "cp"
+        return f"Restore it with: {cp} {shlex.join([str(copy[0]), str(path / RUN_FILE)])}"
     return "Restore a copy, or repeat the command that trained the run, which writes it anew"

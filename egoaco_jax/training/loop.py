@@ -19,7 +19,6 @@ from egoaco_jax.evaluation.summary import Evaluation
 from egoaco_jax.store.checkpoints import Checkpoint
 from egoaco_jax.store.features import StoredFeatures
 from egoaco_jax.store.integer_stages import IntegerStages
-from egoaco_jax.store.lock import exclusive
 from egoaco_jax.store.run_folder import RunFolder
 from egoaco_jax.training import guards
 from egoaco_jax.training.initialise import initial_weights
@@ -47,11 +46,11 @@ class Trainer:
 
         self.folder = self.logs = first = None
         if devices.is_leader():
-            workdir.mkdir(parents=True, exist_ok=True)
-            exits.enter_context(exclusive(workdir))
             self.folder = RunFolder(workdir, exits)
             first = self._first_checkpoint(self.folder, workdir)
-            self.logs = exits.enter_context(contextlib.closing(Logs(workdir, first.step)))
+            self.logs = exits.enter_context(
+                contextlib.closing(Logs(workdir, first.step, self.folder.uploads))
+            )
         self.latest = self._on_every_host(first)
         self.validator = Validator(self.description, data, data.validation) if data.validation else None
         self.saved_at = time.monotonic()

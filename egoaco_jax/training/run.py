@@ -2,7 +2,6 @@
 
 import contextlib
 from collections.abc import Iterable
-from pathlib import Path
 from typing import Any
 
 import jax
@@ -14,12 +13,13 @@ from egoaco_jax.cluster import join_cluster
 from egoaco_jax.config import with_overrides
 from egoaco_jax.config_checks import check_batch, check_config
 from egoaco_jax.console import logging_left_alone, say
+from egoaco_jax.data.bucket_records import announce_copies
 from egoaco_jax.data.dataset import Dataset, open_dataset
 from egoaco_jax.errors import UserError
 from egoaco_jax.evaluation.evaluate import calibrated_on, held_out_split
 from egoaco_jax.evaluation.summary import Evaluation
 from egoaco_jax.failures import named_failures
-from egoaco_jax.files import absolute, check_writable
+from egoaco_jax.files import absolute, check_writable, is_remote, located
 from egoaco_jax.store.runs import newest_step, own_description
 from egoaco_jax.training.inputs import TrainingData
 from egoaco_jax.training.loop import Trainer
@@ -52,7 +52,9 @@ def opened_for_training(config: ConfigDict, folder: epath.Path) -> Dataset:
     check_batch(config, jax.device_count())
     if devices.is_leader():
         check_writable(folder)
-    return _dataset(config, folder)
+    dataset = _dataset(config, folder)
+    announce_copies(dataset.records["rgb"])
+    return dataset
 
 
 @logging_left_alone()
@@ -78,9 +80,7 @@ def run_config(workdir: epath.PathLike, overrides: Iterable[str] = ()) -> Config
 def _dataset(config: ConfigDict, folder: epath.Path) -> Dataset:
     path = config.data.dir
     if not path and config.data.synthetic_clips:
-        from egoaco_jax.data_prep import kitchen  # with PyAV and TFDS, which training does not need
-
-        path = kitchen.prepared(Path(folder, "kitchen"), config.data.synthetic_clips)
+        path = _kitchen(folder / "kitchen", config.data.synthetic_clips)
     if not path:
         raise UserError(
             "name the dataset with --config.data.dir=DATASET, the --out folder of `egoaco prepare`"
@@ -88,6 +88,15 @@ def _dataset(config: ConfigDict, folder: epath.Path) -> Dataset:
     dataset = _version_under_way(open_dataset(path), folder) if devices.is_leader() else None
     fingerprint = devices.text_from_leader(dataset.fingerprint if dataset else "")
     return dataset or open_dataset(path, fingerprint=fingerprint)
+
+
+def _kitchen(folder: epath.Path, clips: int) -> str:
+    """Each host renders its own, unless it goes to a bucket."""
+    from egoaco_jax.data_prep import kitchen  # with PyAV and TFDS, which training does not need
+
+    if not is_remote(folder):
+        return str(kitchen.prepared(located(folder), clips))
+    return devices.text_from_leader(str(kitchen.prepared(folder, clips)) if devices.is_leader() else "")
 
 
 def _version_under_way(newest: Dataset, folder: epath.Path) -> Dataset:

@@ -7,12 +7,12 @@ import math
 import os
 import threading
 from collections.abc import Iterable, Iterator, Sequence
-from pathlib import Path
 
 import numpy as np
 
 from egoaco_jax import console
 from egoaco_jax.errors import UserError
+from egoaco_jax.files import on_disk
 from egoaco_jax.video.decoder import Decoder, decoding_threads
 from egoaco_jax.video.flow import compute_flow, stack_flow
 from egoaco_jax.video.frames import COMPUTED_FLOW, FrameSettings, Indices, checked_indices, fitted
@@ -33,7 +33,7 @@ class VideoClip:
         start: float | None = None,
         stop: float | None = None,
     ) -> None:
-        self.path, self.settings = Path(path), settings
+        self.path, self.settings = on_disk(path, "a video"), settings
         self._info = info = probe_once(self.path)
         if not all(0 <= time < math.inf for time in (start, stop) if time is not None):
             raise UserError(f"{path}: start and stop must be seconds from 0 up, not {start} and {stop}")

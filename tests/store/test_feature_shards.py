@@ -107,5 +107,5 @@ def test_a_place_that_cannot_hold_the_store_is_refused(tmp_path):
     (tmp_path / "file").touch()
     with pytest.raises(UserError, match=r"cannot write in .*run\.feature_store"):
         next(FeatureShards(tmp_path / "file" / "features").take_turn(contextlib.ExitStack()))
-    with pytest.raises(UserError, match="not a bucket"):
-        store_folder("gs://bucket/features")
+    with pytest.raises(UserError, match="or gs://BUCKET"):
+        store_folder("s3://bucket/features")

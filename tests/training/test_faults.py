@@ -15,7 +15,7 @@ from etils import epath
 
 from egoaco_jax.data_prep import kitchen
 from egoaco_jax.errors import UserError
-from egoaco_jax.store.lock import LOCK_FILE, lease
+from egoaco_jax.leases import LOCK_FILE, lease
 
 pytestmark = pytest.mark.slow
 KILLS = int(os.environ.get("EGOACO_TEST_KILLS", 3))
@@ -174,9 +174,9 @@ def test_a_lease_refuses_a_live_holder_and_outwaits_a_dead_one(tmp_path):
     folder = epath.Path(tmp_path)
     (folder / LOCK_FILE).write_text("left by a dead run")
     with (
-        lease(folder, seconds=1),
+        lease(folder, "another run is using it", seconds=1),
         pytest.raises(UserError, match="another run is using"),
-        lease(folder, seconds=1),
+        lease(folder, "another run is using it", seconds=1),
     ):
         pass
     assert not (folder / LOCK_FILE).exists()

@@ -40,8 +40,8 @@ def review(
     """Adds the videos' drafts to the page in the folder `out`. True labels come from the dataset `data`."""
     if is_remote(out):
         raise UserError(f"--out {out} is not on this machine, where a browser could open it: give a folder")
-    loaded = as_model(model, precision)
     paths = list(find_videos(videos))
+    loaded = as_model(model, precision)
     known = Known(loaded.description, data)
     folder = ReviewFolder(_whole(out), ["label"] if loaded.vocabulary.labels else ["verb", "noun"])
     firsts: dict[str, Path] = {}
