@@ -8,6 +8,7 @@ import contextlib
 import dataclasses
 import zlib
 from collections.abc import Callable, Generator, Iterator, Sequence
+from types import ModuleType
 from typing import Any, Protocol
 
 import jax
@@ -20,8 +21,12 @@ from egoaco_jax.data.workers import Pool, main_left_out, start_worker
 from egoaco_jax.errors import UserError
 from egoaco_jax.video.frames import FrameSource
 
-with logging_left_alone():  # It imports Orbax, which logs as it is imported.
-    import grain
+
+def _grain() -> ModuleType:
+    """Imported late, because it brings Orbax, and predicting with an export needs neither."""
+    with logging_left_alone():  # Orbax logs as it is imported.
+        import grain
+    return grain
 
 
 class Augmenter(Protocol):
@@ -57,7 +62,7 @@ class TrainingBatches:
 
     def __init__(self, augment: Augmenter, labels: np.ndarray, seed: int, batch_size: int) -> None:
         self._augment, self._labels, self._batch_size = augment, labels, batch_size
-        self._order = grain.MapDataset.range(len(labels)).shuffle(seed).repeat()
+        self._order = _grain().MapDataset.range(len(labels)).shuffle(seed).repeat()
 
     def clips(self, step: int) -> list[int]:
         return [self._order[step * self._batch_size + i] for i in range(self._batch_size)]
@@ -116,6 +121,7 @@ def _loaded(load: Callable[[int], Any], indices: range, workers: int) -> Generat
     workers, threads = Pool.fitting(workers, len(rest), sum(x.nbytes for x in jax.tree.leaves(first)))
     yield first
     del first
+    grain = _grain()
     batches = grain.MapDataset.source(rest).map(load).to_iter_dataset(grain.ReadOptions(threads, threads))
     if workers:
         options = grain.MultiprocessingOptions(workers, per_worker_buffer_size=1)

@@ -110,3 +110,12 @@ def test_workers_do_not_run_an_unguarded_script_again(kitchen_dataset, tmp_path,
         timeout=600,
     )
     assert (done.returncode, done.stdout) == (0, "began\n2 workers\n"), done.stderr
+
+
+@pytest.mark.slow
+def test_the_predict_command_imports_neither_grain_nor_orbax():
+    script = (
+        "import sys, egoaco_jax.commands.predict; print({'grain', 'orbax.checkpoint'} & set(sys.modules))"
+    )
+    root = Path(pipeline.__file__).parents[2]
+    assert subprocess.check_output([sys.executable, "-c", script], cwd=root, text=True) == "set()\n"
