@@ -1,1 +1,1 @@
-"""The PyTorch baseline and the speed comparison. Run `python -m benchmarks` in a checkout."""
+"""The speed comparison, `python -m benchmarks` in a checkout, and the measurements behind the manual."""

@@ -1,51 +1,52 @@
-"""Races egoaco-jax against PyTorch, as released and tuned, and prints Markdown tables of one run.
+"""Races egoaco-jax against PyTorch, ONNX Runtime and OpenVINO, and prints Markdown tables of the outcome.
 
-It needs no dataset or network, only the `reference` extra. Run it in a checkout, on a quiet machine.
+Run it in a checkout, on a quiet machine. It needs no dataset or network: weights are random, and footage is
+synthetic. A contender that lacks a library is left out, with the reason. To have them all:
 
-The work is EgoACO R2D-34 with T = 20, 224² crops and EPIC-55's classes, at batch 32 on one GPU and 2 on a
-CPU. All contenders get the same random weights and the same synthetic JPEGs, and each has its own process.
+    pip install '.[reference]'               # on a GPU: '.[cuda,reference]'
+    pip install --no-deps openvino           # without its telemetry, which is blocked here in any case
 
-- Correctness comes first: each head against the authors' numbers, and the whole models against each other,
-  to 1e-4 in float32. If that fails, nothing is timed. The timed programs' own logits are compared as well.
-- The step alone runs on a batch that is on the device, with the optimizer's update. It is the median of
-  three rounds.
-- End to end, a new loader reads, decodes, crops and transfers each batch, on all cores. Its start-up is not
-  timed. The files are in the page cache; logging and checkpoints are left out.
-- A view is 20 frames. Training takes one view of a clip; inference takes the paper's two, with three
-  different conv5_x copies, and end to end it is the evaluation.
-- The recipe weights the three stages' times 60/60/30, by their epochs.
-- Waiting for input is the share of the end-to-end time that the step alone does not explain. On a CPU that
-  includes the loader's use of the cores, and the noise of a few steps.
-- The matrix rate is the best that any contender gets from a large square product, in bfloat16 on a GPU. A
-  contender's share of it counts the FLOPs that the job needs, so Winograd's savings can take it past 100%.
-- Compile time is the first step less a later one, with empty caches; in eager PyTorch it is warm-up.
-- Peak memory is the allocator's on a GPU, and the main process's resident size on a CPU. It is the peak so
-  far, with the jobs in the order shown.
-- Input per core is training frames per second of CPU time, from files or shards to a batch.
-- On a CPU, egoaco-jax and tuned PyTorch both make glibc keep freed memory, and tuned PyTorch uses bfloat16
-  only if the processor has it. `torch_released` and `torch_tuned` describe the two forms.
+Each contender warms up in a process of its own, and is timed only if its results agree with those of its
+race's first. They then take short turns, and are stopped in between. A figure is the median of the rounds'
+ratios, and its spread is their range. "Against" is how many times as fast egoaco-jax is.
 
-A figure that cannot be had is replaced by the reason, and the rest goes on. The report warns if other
-processes used the machine, because that slows PyTorch most.
+recipe       The three stages, weighted 60/60/30 by their epochs, from JPEGs on disk to updated weights. Ours
+             is `train_and_evaluate`, held between steps. The first step's loss and gradient norm are
+             checked, so nobody uses dropout. On a GPU the step is also timed alone, and against the rate
+             of a large bfloat16 product.
+inference    uint8 frames to logits, with three different copies of conv5_x. Ours is `model.logits`. The
+             runtimes have their default settings, and the released form's `torch.onnx.export`.
+timeline     `model.timeline` of a file, against `torch_laptop.py` with the same weights. Steps' labels and
+             two clips' logits are checked.
+laptop       `prepare` and `train_and_evaluate` with an empty feature store, and again after every noun and
+             some boundaries have changed. PyTorch decodes only the frames that it needs, encodes each once,
+             and trains the same two heads for as many updates from memory. "With its features kept" is that
+             run's time after the backbone. Everyone must have learnt the labels.
+predict      The whole command with its caches warm, and `model.predict`, over `model.logits` of two views.
+input        CPU time from stored JPEGs to training batches. Their size is checked, as their crops are random.
+convolution  The two forms of LSTA's recurrent convolution.
+
+An error is the largest difference over the largest value, or the share of labels that differ. It may be 1e-4
+in float32 (1e-3 for a training step), and 0.1 in bfloat16 or int8. Warm-up runs from the start of a process
+to its first results, with caches that were empty when the benchmark began.
 """
 
 import argparse
 import dataclasses
 import json
-import shutil
 import sys
 import tempfile
 import time
 from pathlib import Path
-from typing import Any
 
-from benchmarks import parts
-from benchmarks.report import Report
-from benchmarks.workload import JOBS, Workload
+from benchmarks import machine, races
+from benchmarks.report import markdown
+from benchmarks.rounds import Arena, Failure
+from benchmarks.turns import NEEDS
+from benchmarks.workload import Workload
 from egoaco_jax.console import say
 
 _GPU_MINUTES = 9.5
-_JOBS = {job.replace(" ", ""): job for job in JOBS}
 
 
 def _parse(argv: list[str] | None) -> argparse.Namespace:
@@ -53,55 +54,47 @@ def _parse(argv: list[str] | None) -> argparse.Namespace:
         "python -m benchmarks", description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     add = parser.add_argument
-    add(
-        "--only",
-        nargs="+",
-        choices=list(parts.PARTS)[1:],
-        help="these parts (convolution: by default on a GPU)",
-    )
-    add("--jobs", nargs="+", choices=list(_JOBS), default=list(_JOBS), help="time the contenders on these")
-    add("--device", choices=("cpu", "gpu"), default="gpu" if shutil.which("nvidia-smi") else "cpu")
-    add("--quick", action="store_true", help="a tiny model, to try the command: its figures mean nothing")
-    add("--steps", type=int, help="steps to time, both alone and from disk")
-    add(
-        "--torch-compile", action=argparse.BooleanOptionalAction, help="in the tuned form (default: on a GPU)"
-    )
+    add("--only", nargs="+", choices=list(races.PARTS), help="these parts, in this order")
+    add("--device", choices=("auto", "cpu"), default="auto", help="by default a GPU, if there is one")
+    add("--quick", action="store_true", help="tiny sizes, to try the command: its figures mean nothing")
+    add("--rounds", type=int, help="in every race (default: 3 to 7)")
+    add("--torch-compile", action=argparse.BooleanOptionalAction, help="when tuned (default: on a GPU)")
     add("--minutes", type=float, help=f"report what is done by then (default: {_GPU_MINUTES} on a GPU)")
-    add("--json", type=Path, metavar="FILE", help="also save the raw figures")
+    add("--json", type=Path, metavar="FILE", help="also save every round's time")
     args = parser.parse_args(argv)
-    if args.steps is not None and args.steps < 1:
-        parser.error("--steps must be at least 1")
+    if args.rounds is not None and args.rounds < 1:
+        parser.error("--rounds must be at least 1")
     return args
 
 
-def _choose_workload(args: argparse.Namespace) -> Workload:
-    workload = Workload.choose(args.device == "gpu", args.quick)
-    changes: dict[str, Any] = {"jobs": tuple(job for name, job in _JOBS.items() if name in args.jobs)}
-    if args.steps:
-        changes |= {"steps_alone": args.steps, "steps_from_disk": args.steps}
-    if args.torch_compile is not None:
-        changes["torch_compile"] = args.torch_compile
-    return dataclasses.replace(workload, **changes)
+def _gpu(folder: Path) -> str:
+    try:
+        return Arena(Workload(gpu=True), folder).call(".machine:find_gpu")["name"]
+    except Failure as failure:
+        sys.exit(f"error: {failure}" + ": pip install '.[reference]'" * str(failure).startswith(NEEDS))
 
 
 def main(argv: list[str] | None = None) -> None:
-    args = _parse(argv)
-    workload = _choose_workload(args)
-    wanted = args.only or [part for part in parts.PARTS if workload.gpu or part != "convolution"]
-    minutes = args.minutes or (_GPU_MINUTES if workload.gpu else None)
-    start, results = time.monotonic(), {}
+    args, start, outcomes = _parse(argv), time.monotonic(), {}
     with tempfile.TemporaryDirectory(prefix="egoaco-benchmark-") as folder:
-        for part in (part for part in parts.PARTS if part == "set-up" or part in wanted):
-            elapsed = time.monotonic() - start
-            say(f"[{elapsed:3.0f} s] {part}")
-            results[part] = parts.run(part, workload, Path(folder), minutes and 60 * minutes - elapsed)
-            failure = results[part].get(parts.FAILURE)
-            if failure and (part == "set-up" or (part == "check" and not failure.startswith("needs "))):
-                sys.exit(f"error: {part}: {failure}. Nothing was timed.")
-    say(f"[{time.monotonic() - start:3.0f} s] done")
-    print(Report(workload, results).markdown())
+        gpu = _gpu(Path(folder)) if args.device == "auto" else ""
+        workload = Workload.choose(bool(gpu), args.quick)
+        if args.torch_compile is not None:
+            workload = dataclasses.replace(workload, torch_compile=args.torch_compile)
+        minutes = args.minutes or (_GPU_MINUTES if gpu else None)
+        arena = Arena(workload, Path(folder), minutes and start + 60 * minutes)
+        names = dict.fromkeys(args.only or (races.ON_A_GPU if gpu else races.ON_A_CPU))
+        parts = [races.PARTS[name](workload) for name in names]
+        for title, race in (each for part in parts for each in part.races.items()):
+            say(f"[{time.monotonic() - start:4.0f} s] {title}")
+            outcomes[title] = arena.race(race.contenders, args.rounds or race.rounds)
+    say(f"[{time.monotonic() - start:4.0f} s] done")
+    print(markdown(machine.in_words(gpu), workload, parts, outcomes, arena.busy_cores))
     if args.json:
-        args.json.write_text(json.dumps({"workload": dataclasses.asdict(workload), **results}))
+        args.json.write_text(json.dumps({"workload": workload, **outcomes}, default=dataclasses.asdict))
+    failures = (outcome.failure for race in outcomes.values() for outcome in race.values())
+    if any(failure and not failure.startswith(NEEDS) for failure in failures):
+        sys.exit("error: a contender failed, ran out of time or gave wrong results: see the table of times")
 
 
 if __name__ == "__main__":

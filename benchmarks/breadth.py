@@ -21,9 +21,10 @@ from typing import Any
 import jax
 import numpy as np
 
-from benchmarks import jax_contender, timing
 from benchmarks.commands import overrides
+from benchmarks.profiling import matrix_product
 from benchmarks.report import table
+from benchmarks.turns import timed
 from benchmarks.workload import Workload
 from egoaco_jax import devices
 from egoaco_jax.config import load_config
@@ -60,8 +61,8 @@ def _random_weights(description: Description) -> Weights:
 
 
 def _timed(step: Callable[[], Any], flops: float, matrix_rate: float) -> list[str]:
-    first = timing.seconds_for(1, step, jax.block_until_ready)
-    each = timing.typical_seconds(step, jax.block_until_ready)
+    first, *later = (timed(lambda: jax.block_until_ready(step())) for _ in range(4))
+    each = float(np.median(later))
     return [f"{each:.2f} s", f"{flops / each / matrix_rate:.0%}", f"{first - each:.0f} s"]
 
 
@@ -135,7 +136,8 @@ def main() -> None:
         print(table("Commands, with EgoACO R2D-34", ["Command", "First", "Again"], rows), end="\n\n")
     if models := [name for name in MODELS if name in wanted]:
         workload = Workload.choose(gpu=jax.default_backend() == "gpu", quick=False)
-        rate = timing.matrix_rate(jax_contender.matrix_product(workload), jax.block_until_ready, workload)
+        multiply, flops = matrix_product(workload)
+        rate = flops / min(timed(multiply) for _ in range(4))
         columns = ["Of the rate", "Compile"]
         header = ["Config", "Clips × frames × pixels", "Inference", *columns, "Last stage's step", *columns]
         rows = [_model(name, rate) for name in models]

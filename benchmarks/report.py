@@ -1,27 +1,17 @@
-"""Turns the parts' figures into Markdown tables. A figure is a number, or the reason why there is none."""
+"""Turns the races' outcomes into Markdown."""
 
-import operator
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any
+import statistics
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import numpy as np
 
-from benchmarks.parts import BUSY_CORES, FAILURE
-from benchmarks.workload import CORES, JOBS, RECIPE_EPOCHS, STAGES, Workload
+from benchmarks.footage import CLIP_PERIOD, FPS
+from benchmarks.races import Lap, Part, Row
+from benchmarks.rounds import Failure, Outcome
+from benchmarks.workload import CORES, Workload
 
-Figure = float | str
-CONTENDERS = {"ours": "egoaco-jax", "released": "As released", "tuned": "Tuned"}
+Outcomes = Mapping[str, Mapping[str, Outcome]]  # by race and by contender
 _QUIET = 0.1  # the share of the cores that other processes may use
-_RECIPE = "the recipe"
-_NOT_MEASURED = "not measured"
-
-
-def _combine(function: Callable[..., float], *figures: Figure) -> Figure:
-    return next((figure for figure in figures if isinstance(figure, str)), None) or function(*figures)
-
-
-def _show(figure: Figure, form: str) -> str:
-    return figure if isinstance(figure, str) else form.format(figure)
 
 
 def table(title: str, header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
@@ -29,173 +19,63 @@ def table(title: str, header: Sequence[str], rows: Iterable[Sequence[str]]) -> s
     return f"### {title}\n\n" + "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
 
 
-class Report:
-    def __init__(self, workload: Workload, results: Mapping[str, Mapping[str, Any]]) -> None:
-        self.workload, self.results = workload, results
-        rates = [figures["matrix rate"] for figures in results.values() if "matrix rate" in figures]
-        self.matrix_rate: Figure = max(rates, default=_NOT_MEASURED)
+def _seconds(row: Row, lap: Lap, outcomes: Outcomes) -> np.ndarray:
+    """For each round."""
+    name, part = (lap, "") if isinstance(lap, str) else lap
+    own = [outcomes[race][name] for race in row.races]
+    if failure := next((each.failure for each in own if each.failure), None):
+        raise Failure(f"{name}: {failure}")
+    return np.array(list(row.races.values())) @ np.array([each.seconds[part] for each in own])
 
-    def figure(self, part: str, name: str) -> Any:
-        figures = self.results.get(part, {})
-        return figures.get(name, figures.get(FAILURE, _NOT_MEASURED))
 
-    def speed(self, contender: str, job: str, how: str) -> Figure:
-        if job != _RECIPE:
-            return self.figure(contender, f"{job}/{how}")
-        epochs = list(RECIPE_EPOCHS.values())
-        speeds = (self.speed(contender, stage, how) for stage in RECIPE_EPOCHS)
-        return _combine(lambda *speeds: sum(epochs) / float(np.divide(epochs, speeds).sum()), *speeds)
+def _ratio(row: Row, outcomes: Outcomes) -> list[str]:
+    target = f"{'At most ' * row.at_most}{row.target:g}×" if row.target else ""
+    try:
+        ratios = _seconds(row, row.over, outcomes) / _seconds(row, row.under, outcomes)
+    except Failure as failure:
+        return [row.title, str(failure), "", target, ""]
+    median, verdict = np.median(ratios), ""
+    if row.target:
+        is_met, *each = (x <= row.target if row.at_most else x >= row.target for x in (median, *ratios))
+        verdict = ("Yes" if is_met else "No") + (", but not in every round" * (len(set(each)) > 1))
+    return [row.title, f"{median:.2f}×", f"{ratios.min():.2f} to {ratios.max():.2f}", target, verdict]
 
-    def lead(self, rival: str, job: str, how: str) -> Figure:
-        return _combine(operator.truediv, self.speed("ours", job, how), self.speed(rival, job, how))
 
-    def input_lead(self, rival: str) -> Figure:
-        return _combine(operator.truediv, self.figure("input", "ours"), self.figure("input", rival))
+def _times(parts: Sequence[Part], outcomes: Outcomes) -> Iterator[list[str]]:
+    for title, race in (each for part in parts for each in part.races.items()):
+        for name, outcome in outcomes[title].items():
+            work, warm_up = f"{title}: {race.unit}", f"{outcome.warm_up:.0f} s" if outcome.warm_up else ""
+            error = "" if outcome.error is None else f"{outcome.error:.1e}"
+            if outcome.failure:
+                yield [work, name, outcome.failure, "", "", error, warm_up]
+            for lap, seconds in outcome.seconds.items():
+                median, spread = f"{np.median(seconds):.3g}", f"{min(seconds):.3g} to {max(seconds):.3g}"
+                who = f"{name}, {lap}" if lap else name
+                yield [work, who, median, spread, str(len(seconds)), error, warm_up]
 
-    def share_of_matrix_rate(self, contender: str, job: str) -> Figure:
-        flops = self.workload.flops(job)
-        return _combine(
-            lambda speed, rate: speed * flops / rate, self.speed(contender, job, "alone"), self.matrix_rate
-        )
 
-    def share_waiting(self, contender: str, job: str) -> Figure:
-        speeds = (self.speed(contender, job, how) for how in ("from disk", "alone"))
-        return _combine(lambda from_disk, alone: max(0.0, 1 - from_disk / alone), *speeds)
+def _work(w: Workload) -> str:
+    height, width = w.frame_size
+    return (
+        f"The recipe, inference and `predict` are EgoACO on {w.backbone}, T = {w.frames}, {w.size}², "
+        f"M = {w.memory}, at batch {w.batch}, from synthetic {width}×{height} JPEGs. The timeline is "
+        f"`laptop`'s at {w.laptop_size}², of {w.new_clips * CLIP_PERIOD} s of synthetic "
+        f"{w.video_height}p{FPS} H.264, and its training has {w.labelled_clips} clips in "
+        f"{w.labelled_clips * CLIP_PERIOD} s of {w.video_height // 2}p{FPS}. "
+        f"Tuned PyTorch runs {'with' if w.torch_compile else 'without'} `torch.compile`."
+    )
 
-    def markdown(self) -> str:
-        sections = [self._heading(), *self._warnings(), self._targets()]
-        if self.results.keys() & CONTENDERS.keys():
-            sections += [
-                self._speeds("from disk", "End to end from disk"),
-                self._speeds("alone", "The step alone"),
-            ]
-            sections.append(self._costs())
-        sections += [self._input()] if "input" in self.results else []
-        sections += [self._convolution()] if "convolution" in self.results else []
-        return "\n\n".join([*sections, self._agreement()])
 
-    def _heading(self) -> str:
-        w, (height, width) = self.workload, self.workload.frame_size
-        compiled = "with" if w.torch_compile else "without"
-        return (
-            f"EgoACO on {w.backbone}, T = {w.frames}, {w.size}², M = {w.memory}, batch {w.batch}, from "
-            f"synthetic {width}×{height} JPEGs of {self.figure('set-up', 'JPEG bytes') / 1e3:.0f} kB. "
-            f"{self.figure('set-up', 'device')}, {CORES} cores; {self.figure('set-up', 'versions')}. "
-            f"Matrix rate: {_show(_combine(lambda rate: rate / 1e9, self.matrix_rate), '{:,.0f} GFLOP/s')}. "
-            f"Tuned PyTorch, {compiled} torch.compile: {self.figure('tuned', 'dtype')}."
-        )
-
-    def _warnings(self) -> list[str]:
-        busy = max((self.results[part][BUSY_CORES] for part in CONTENDERS if part in self.results), default=0)
-        if busy <= _QUIET * CORES:
-            return []
-        return [
-            f"**Other processes kept {busy:.1f} cores busy. That slows PyTorch far more than JAX, "
+def markdown(
+    machine: str, workload: Workload, parts: Sequence[Part], outcomes: Outcomes, busy_cores: Sequence[float]
+) -> str:
+    sections = [machine, _work(workload)]
+    if (busy := statistics.fmean(busy_cores or [0])) > _QUIET * CORES:
+        sections.append(
+            f"**Other processes kept {busy:.1f} cores busy. That slows contenders unequally, "
             "so do not quote these ratios: run again on a quiet machine.**"
-        ]
-
-    def _targets(self) -> str:
-        rows = []
-
-        def target(
-            work: str, figure: Figure, goal: float, form: str = "{:.2f}×", at_most: bool = False
-        ) -> None:
-            met = ""
-            if not isinstance(figure, str):
-                met = "yes" if (figure <= goal if at_most else figure >= goal) else "no"
-            bound = f"{'≤' if at_most else '≥'} {form.format(goal)}"
-            rows.append([work, _show(figure, form), bound, met])
-
-        gpu = self.workload.gpu
-        target("The recipe against as released", self.lead("released", _RECIPE, "from disk"), 3 if gpu else 2)
-        target("The recipe against tuned", self.lead("tuned", _RECIPE, "from disk"), 2 if gpu else 1)
-        if gpu:
-            for stage in STAGES:
-                name = stage.capitalize()
-                target(
-                    f"{name}, share of the matrix rate",
-                    self.share_of_matrix_rate("ours", stage),
-                    0.4,
-                    "{:.0%}",
-                )
-                target(
-                    f"{name}, waiting for input",
-                    self.share_waiting("ours", stage),
-                    0.05,
-                    "{:.0%}",
-                    at_most=True,
-                )
-        else:
-            target("Evaluation against as released", self.lead("released", "inference", "from disk"), 2)
-        target("Evaluation against tuned", self.lead("tuned", "inference", "from disk"), 2 if gpu else 1)
-        target("Input per core against PIL", self.input_lead("released"), 3.5)
-        target("Input per core against torchvision", self.input_lead("tuned"), 1.5)
-        target("`prepare` against ffmpeg", self.figure("prepare", "speedup"), 1.5)
-        return table("Targets, end to end", ["Work", "egoaco-jax", "Target", "Met"], rows)
-
-    def _speeds(self, how: str, title: str) -> str:
-        rows = (
-            [
-                job.capitalize(),
-                *(_show(self.speed(contender, job, how), "{:,.2f}") for contender in CONTENDERS),
-                *(_show(self.lead(rival, job, how), "{:.2f}×") for rival in ("released", "tuned")),
-            ]
-            for job in (*JOBS, _RECIPE)
         )
-        header = ["Work", *CONTENDERS.values(), "Against as released", "Against tuned"]
-        return table(f"{title}, in views a second", header, rows)
-
-    def _costs(self) -> str:
-        rows = (
-            [
-                job.capitalize(),
-                name,
-                f"{self.workload.flops(job) / 1e9:,.0f}",
-                _show(self.share_of_matrix_rate(contender, job), "{:.0%}"),
-                _show(self.share_waiting(contender, job), "{:.0%}"),
-                _show(self.figure(contender, f"{job}/compile"), "{:.1f} s"),
-                _show(
-                    _combine(lambda size: size / 2**30, self.figure(contender, f"{job}/memory")), "{:.1f} GiB"
-                ),
-            ]
-            for job in self.workload.jobs
-            for contender, name in CONTENDERS.items()
-            if contender in self.results
-        )
-        header = [
-            "Work",
-            "Contender",
-            "GFLOP a view",
-            "Of the matrix rate",
-            "Waiting for input",
-            "Compile",
-            "Peak memory",
-        ]
-        return table("Costs", header, rows)
-
-    def _input(self) -> str:
-        names = {"ours": "egoaco-jax", "released": "PIL", "tuned": "torchvision"}
-        row = [_show(self.figure("input", contender), "{:,.0f}") for contender in names]
-        return table("Training input, in frames a second a core", list(names.values()), [row])
-
-    def _convolution(self) -> str:
-        forms = ("conv", "conv_by_patches")
-        row = [
-            _show(_combine(lambda s: 1e3 * s, self.figure("convolution", form)), "{:,.1f} ms")
-            for form in forms
-        ]
-        return table("LSTA's recurrent convolution, forward and backward", [f"`{f}`" for f in forms], [row])
-
-    def _agreement(self) -> str:
-        def error(logits: Any, expected: Any) -> float:
-            return float(np.abs(np.subtract(logits, expected)).max() / np.abs(expected).max())
-
-        checks = self.results.get("check", {"The check": _NOT_MEASURED})
-        errors = {name.replace(FAILURE, "The check"): checks[name] for name in checks if name != BUSY_CORES}
-        for contender in ("ours", "tuned"):
-            logits = (self.figure(part, "inference/logits") for part in (contender, "released"))
-            errors[f"{CONTENDERS[contender]} as timed, in its own precision, against as released"] = _combine(
-                error, *logits
-            )
-        rows = ([name, _show(value, "{:.1e}")] for name, value in errors.items())
-        return table("Agreement", ["Logits", "Relative error"], rows)
+    ratios = (_ratio(row, outcomes) for part in parts for row in part.rows)
+    sections.append(table("Ratios", ["Work", "Median", "Spread", "Target", "Met"], ratios))
+    header = ["Work", "Contender", "Seconds", "Spread", "Rounds", "Error", "Warm-up"]
+    return "\n\n".join([*sections, table("Times", header, _times(parts, outcomes))])

@@ -1,8 +1,9 @@
-"""The two PyTorch forms with their loaders and optimizers, as a training script would join them."""
+"""EgoACO's two PyTorch forms, with their loaders and optimizers, as a script would join them."""
 
-from collections.abc import Callable
-from pathlib import Path
-from typing import NamedTuple
+import contextlib
+import time
+from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import safetensors.torch
@@ -10,18 +11,28 @@ import torch
 from torch import Tensor
 from torch.utils.data import DataLoader
 
-from benchmarks import timing
 from benchmarks.torch_loaders import PilClips, Uint8Clips, normalised
-from benchmarks.torch_released import BRANCH_LAYERS, EgoACO, total_loss
+from benchmarks.torch_released import BRANCH_LAYERS, EgoACO, Logits, total_loss
 from benchmarks.torch_tuned import TunedEgoACO
-from benchmarks.workload import CORES, LEARNING_RATE, STAGES, WEIGHTS_FILE, Workload, clips_in
+from benchmarks.turns import Turns, timed
+from benchmarks.workload import CORES, FIRST_BATCH, LEARNING_RATE, ONNX_FILE, STATE_DICT, Workload, clips_in
 
-Batch = tuple[Tensor, Tensor]  # views [B, V, T, ...] and labels [B, 3]
+_ENDLESS = 100_000  # clips
 
 
-class Result(NamedTuple):
-    value: Tensor
-    done: torch.cuda.Event | None
+def device_of(workload: Workload) -> str:
+    return "cuda" if workload.gpu else "cpu"
+
+
+def tuned_dtype(workload: Workload) -> torch.dtype:
+    """Also makes the process-wide settings that PyTorch's tuning guide advises."""
+    torch.set_flush_denormal(True)
+    torch.backends.cudnn.benchmark = True
+    if workload.gpu:
+        is_fast = torch.cuda.is_bf16_supported(including_emulation=False)
+    else:
+        is_fast = torch.cpu._is_avx512_bf16_supported()  # also true of every processor with AMX
+    return torch.bfloat16 if is_fast else torch.float32
 
 
 def _build(workload: Workload) -> EgoACO:
@@ -29,9 +40,10 @@ def _build(workload: Workload) -> EgoACO:
 
 
 @torch.no_grad()
-def write_weights(workload: Workload, folder: Path) -> None:
+def write_state_dict(turns: Turns) -> None:
     """Random, but scaled like trained ones: features stay near 1, and every descriptor sways the logits."""
     torch.manual_seed(0)
+    workload = turns.workload
     model = _build(workload)
     for name, module in model.base_model.named_modules():
         if isinstance(module, torch.nn.BatchNorm2d):
@@ -44,135 +56,129 @@ def write_weights(workload: Workload, folder: Path) -> None:
     objects *= workload.frames * positions
     for gate in "ifc":
         head.lsta.get_parameter(f"conv_{gate}_x.weight").mul_(positions)
-    safetensors.torch.save_file(model.state_dict(), folder / WEIGHTS_FILE)
+    safetensors.torch.save_file(model.state_dict(), turns.folder / STATE_DICT)
 
 
-def load_model(workload: Workload, folder: Path) -> EgoACO:
+def _load_model(turns: Turns) -> EgoACO:
     with torch.device("meta"):
-        model = _build(workload)
-    state = safetensors.torch.load_file(folder / WEIGHTS_FILE, "cuda" if workload.gpu else "cpu")
+        model = _build(turns.workload)
+    state = safetensors.torch.load_file(turns.folder / STATE_DICT, device_of(turns.workload))
     model.load_state_dict({key: value.clone() for key, value in state.items()}, assign=True)
+    model.consensus.dropout.p = 0  # so that a first step can be checked
     return model
 
 
-def _has_fast_bfloat16(gpu: bool) -> bool:
-    if gpu:
-        return torch.cuda.is_bf16_supported(including_emulation=False)
-    return torch.cpu._is_avx512_bf16_supported()  # also true of every processor with AMX
+class _FromFrames(torch.nn.Module):
+    """The released model on uint8 frames [B, T, H, W, 3], as every other contender takes them."""
+
+    def __init__(self, model: EgoACO) -> None:
+        super().__init__()
+        self.model = model
+
+    def forward(self, frames: Tensor) -> Logits:
+        return self.model(normalised(frames).contiguous())
 
 
-class Released:
-    clips: type[PilClips | Uint8Clips] = PilClips
-    fuses_optimizer: bool | None = None
-    pins_memory = False
-
-    def __init__(self, workload: Workload, folder: Path) -> None:
-        self.workload, self.folder = workload, folder
-        self.device = torch.device("cuda" if workload.gpu else "cpu")
-        self.fast_dtype = torch.bfloat16 if _has_fast_bfloat16(workload.gpu) else torch.float32
-        self.model = load_model(workload, folder)
-        self.net: EgoACO | TunedEgoACO = self.model
-
-    def start(self, job: str) -> tuple[Callable[[Batch], Result], Batch]:
-        frames, labels = (torch.tensor(x, device=self.device) for x in self.workload.random_batch())
-        inputs = self._as_loaded(frames)
-        if job == "inference":
-            self.net.eval().freeze(1)
-            return self._infer, (inputs.unflatten(0, (-1, 2)), labels)
-
-        *others, action = (self.model.base_model.get_submodule(name) for name in BRANCH_LAYERS)
-        for layer in others:  # training starts from three equal copies
-            layer.load_state_dict(action.state_dict())
-        self.net.train().freeze(STAGES[job])
-        trainable = [parameter for parameter in self.net.parameters() if parameter.requires_grad]
-        optimizer = torch.optim.SGD(
-            trainable, LEARNING_RATE, momentum=0.9, weight_decay=5e-4, fused=self.fuses_optimizer
-        )
-
-        def train(batch: Batch) -> Result:
-            loss = total_loss(self.net(batch[0].flatten(0, 1)), batch[1])
-            loss.backward()
-            optimizer.step()
-            optimizer.zero_grad()
-            return self._pending(loss.detach())
-
-        return train, (inputs[:, None], labels)
-
-    @torch.no_grad()
-    def _infer(self, batch: Batch) -> Result:
-        logits = torch.cat(self.net(batch[0].flatten(0, 1)), -1).unflatten(0, (-1, 2)).mean(1)
-        return self._pending(logits.to("cpu", non_blocking=True))
-
-    def _pending(self, value: Tensor) -> Result:
-        return Result(value, torch.cuda.current_stream().record_event() if self.workload.gpu else None)
-
-    def wait(self, result: Result) -> None:
-        if result.done:
-            result.done.synchronize()
-
-    def action_logits(self, result: Result) -> np.ndarray:
-        return result.value[:, -self.model.consensus.action_classifier.out_features :].numpy()
-
-    def _as_loaded(self, frames: Tensor) -> Tensor:
-        return normalised(frames).contiguous()
-
-    def _to_device(self, batch: Batch) -> Batch:
-        return batch[0].to(self.device), batch[1].to(self.device)
-
-    def seconds_from_disk(self, job: str, step: Callable[[Batch], Result]) -> float:
-        workload, training = self.workload, job != "inference"
-        size = workload.batch if training else workload.batch // 2
-        clips = clips_in(self.folder, size * timing.batches_needed(workload))
-        loader = DataLoader(
-            self.clips(clips, workload.frames, workload.size, training),
-            size,
-            shuffle=training,
-            num_workers=CORES,
-            pin_memory=self.pins_memory and workload.gpu,
-        )
-        return timing.seconds_on(map(self._to_device, loader), step, self.wait, workload)
-
-    def peak_device_bytes(self) -> int:
-        return torch.cuda.max_memory_allocated()
-
-    def matrix_product(self) -> Callable[[], Result]:
-        side = self.workload.matrix_side
-        matrix = torch.randn(side, side, dtype=self.fast_dtype, device=self.device)
-        return lambda: self._pending(matrix @ matrix)
+def _tuned(model: EgoACO, workload: Workload) -> TunedEgoACO:
+    return TunedEgoACO(model, tuned_dtype(workload), workload.torch_compile)
 
 
-class Tuned(Released):
-    clips = Uint8Clips
-    fuses_optimizer = True
-    pins_memory = True
-
-    def __init__(self, workload: Workload, folder: Path) -> None:
-        torch.set_flush_denormal(True)
-        torch.backends.cudnn.benchmark = True
-        super().__init__(workload, folder)
-        self.net = TunedEgoACO(self.model, self.fast_dtype, workload.torch_compile)
-        self._copies = torch.cuda.Stream() if workload.gpu else None
-
-    def _as_loaded(self, frames: Tensor) -> Tensor:
-        return frames
-
-    def _to_device(self, batch: Batch) -> Batch:
-        """On a stream of its own, so that the copy overlaps the step before."""
-        if self._copies is None:
-            return batch
-        with torch.cuda.stream(self._copies):
-            views, labels = (x.to(self.device, non_blocking=True) for x in batch)
-        compute = torch.cuda.current_stream()
-        compute.wait_stream(self._copies)
-        views.record_stream(compute)
-        labels.record_stream(compute)
-        return views, labels
+@contextlib.contextmanager
+def _as_the_reference(is_reference: bool) -> Iterator[None]:
+    """A GPU's convolutions are TF32 by default, which the released form is timed with but not checked."""
+    torch.backends.cudnn.allow_tf32 = not is_reference
+    yield
+    torch.backends.cudnn.allow_tf32 = True
 
 
-def input_rate(form: type[Released], workload: Workload, folder: Path) -> float:
+def _first_batch(turns: Turns) -> tuple[Tensor, Tensor]:
+    stored = np.load(turns.folder / FIRST_BATCH)
+    return torch.tensor(stored["frames"]), torch.tensor(stored["labels"]).long()
+
+
+@torch.no_grad()
+def write_onnx(turns: Turns) -> None:
+    net, frames = _FromFrames(_load_model(turns).cpu()).eval(), _first_batch(turns)[0]
+    torch.onnx.export(net, (frames,), turns.folder / ONNX_FILE, input_names=["rgb"], dynamo=False)
+
+
+@torch.no_grad()
+def inference(turns: Turns, is_tuned: bool) -> None:
+    workload, model, frames = turns.workload, _load_model(turns).eval(), _first_batch(turns)[0]
+    net: Any = _tuned(model, workload) if is_tuned else _FromFrames(model)
+    (net if is_tuned else model).freeze(1)
+
+    def logits() -> np.ndarray:
+        return torch.cat(net(frames.to(device_of(workload))), -1).cpu().numpy()
+
+    with _as_the_reference(not is_tuned):
+        results, steps = {"logits": logits()}, workload.steps_a_round
+    turns.repeat(results, lambda: [logits() for _ in range(steps)], steps * workload.batch)
+
+
+def _loader(turns: Turns, is_tuned: bool, clips: int, **options: Any) -> DataLoader:
+    workload, kind = turns.workload, Uint8Clips if is_tuned else PilClips
+    dataset = kind(clips_in(turns.folder, clips), workload.frames, workload.size)
+    return DataLoader(dataset, workload.batch, shuffle=True, **options)
+
+
+def _on_device(loader: DataLoader, workload: Workload) -> Iterator[list[Tensor]]:
+    """Pinned batches are copied on a stream of their own, so that the copy overlaps the step before."""
+    if not loader.pin_memory:
+        yield from ([x.to(device_of(workload)) for x in batch] for batch in loader)
+        return
+    copies, compute = torch.cuda.Stream(), torch.cuda.current_stream()
+    for batch in loader:
+        with torch.cuda.stream(copies):
+            batch = [x.cuda(non_blocking=True) for x in batch]
+        compute.wait_stream(copies)
+        for x in batch:
+            x.record_stream(compute)
+        yield batch
+
+
+def training(turns: Turns, is_tuned: bool, stage: int) -> None:
+    workload, model = turns.workload, _load_model(turns)
+    *others, action = (model.base_model.get_submodule(name) for name in BRANCH_LAYERS)
+    for layer in others:
+        layer.load_state_dict(action.state_dict())
+    net: Any = _tuned(model, workload) if is_tuned else model
+    net.train().freeze(stage)
+    trainable = [parameter for parameter in net.parameters() if parameter.requires_grad]
+    optimizer = torch.optim.SGD(trainable, LEARNING_RATE, 0.9, weight_decay=5e-4, fused=is_tuned or None)
+
+    def step(frames: Tensor, labels: Tensor) -> Tensor:
+        optimizer.zero_grad()
+        (loss := total_loss(net(frames), labels)).backward()
+        optimizer.step()
+        return loss.detach()
+
+    frames, labels = (x.to(device_of(workload)) for x in _first_batch(turns))
+    with _as_the_reference(not is_tuned):
+        loss = step(frames if is_tuned else normalised(frames).contiguous(), labels)
+    squares = (each.grad.double().square().sum() for each in trainable if each.grad is not None)
+    results = {"loss": loss.item(), "gradient norm": sum(map(float, squares)) ** 0.5}
+
+    loader = _loader(turns, is_tuned, _ENDLESS, num_workers=CORES, pin_memory=is_tuned and workload.gpu)
+    batches = _on_device(loader, workload)
+    coming = [next(batches)]  # so that the workers have started before the clock does
+
+    def take(steps: int) -> None:
+        for _ in range(steps):
+            step(*coming.pop())
+            coming.append(next(batches))
+        if workload.gpu:
+            torch.cuda.synchronize()
+
+    take(workload.steps_to_settle)
+    turns.repeat(results, lambda: take(workload.steps_a_round), workload.steps_a_round * workload.batch)
+
+
+def loading(turns: Turns, is_tuned: bool) -> None:
     torch.set_num_threads(1)  # as in a DataLoader's worker
-    clips = form.clips(
-        clips_in(folder, workload.clips_per_core), workload.frames, workload.size, training=True
-    )
-    loader = DataLoader(clips, workload.batch, shuffle=True)
-    return timing.frames_a_cpu_second(lambda: sum(1 for _ in loader), workload)
+    workload = turns.workload
+    loader = _loader(turns, is_tuned, workload.input_clips)
+    turns.ready({"shape": [next(iter(loader))[0].numel()]})
+    while True:
+        seconds = timed(lambda: sum(1 for _ in loader), time.process_time)
+        turns.done({"": seconds / workload.input_clips})

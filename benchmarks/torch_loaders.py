@@ -5,7 +5,6 @@ import random
 from collections.abc import Sequence
 from pathlib import Path
 
-import numpy as np
 import torch
 import torch.nn.functional as F
 from PIL import Image
@@ -24,7 +23,8 @@ _CORNERS = ((0, 0), (0, 1), (1, 0), (1, 1), (0.5, 0.5))
 
 def normalised(frames: Tensor) -> Tensor:
     """From uint8 [..., H, W, 3] to what the released model reads, float32 [..., 3, H, W]."""
-    return normalize(frames.movedim(-1, -3) / 255, MEAN, STD)
+    last = frames.ndim - 1  # A negative axis would be exported to ONNX wrongly.
+    return normalize(frames.movedim(last, last - 2) / 255, MEAN, STD)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -36,27 +36,20 @@ class _Crop:
 
 
 class _Clips(Dataset[tuple[Tensor, Tensor]]):
-    """An item is a clip's views and its labels: one random view in training, else the two test views."""
+    """An item is a random view of a clip, and its labels."""
 
-    def __init__(self, clips: Sequence[Clip], frames: int, size: int, training: bool) -> None:
-        self.clips, self.frames, self.size, self.training = clips, frames, size, training
+    def __init__(self, clips: Sequence[Clip], frames: int, size: int) -> None:
+        self.clips, self.frames, self.size = clips, frames, size
 
     def __len__(self) -> int:
         return len(self.clips)
 
     def __getitem__(self, index: int) -> tuple[Tensor, Tensor]:
-        clip = self.clips[index]
-        if self.training:
-            offsets = np.array([[random.random() for _ in range(self.frames)]])
-        else:
-            offsets = np.array([[0.5], [0.0]])
-        positions = ((np.arange(self.frames) + offsets) * len(clip.files) / self.frames).astype(int)
-        frames = self._load([clip.files[position] for position in positions.flat])
-        return frames.unflatten(0, positions.shape), torch.tensor(clip.labels)
+        files, labels = self.clips[index]
+        positions = (int((i + random.random()) * len(files) / self.frames) for i in range(self.frames))
+        return self._load([files[position] for position in positions]), torch.tensor(labels)
 
     def _choose_crop(self, width: int, height: int) -> _Crop:
-        if not self.training:
-            return _Crop((width - self.size) // 2, (height - self.size) // 2, self.size, False)
         side = round(min(width, height) * random.choice(_CROP_SCALES))
         x, y = random.choice(_CORNERS)
         return _Crop(int(x * (width - side)), int(y * (height - side)), side, random.random() < 0.5)
@@ -66,7 +59,7 @@ class _Clips(Dataset[tuple[Tensor, Tensor]]):
 
 
 class PilClips(_Clips):
-    """As released: PIL, then normalised float32 [views, T, 3, H, W]."""
+    """As released: PIL, then normalised float32 [T, 3, H, W]."""
 
     def _load(self, files: list[Path]) -> Tensor:
         images = [Image.open(file).convert("RGB") for file in files]
@@ -81,7 +74,7 @@ class PilClips(_Clips):
 
 
 class Uint8Clips(_Clips):
-    """Tuned: torchvision's decoder and the vectorised uint8 resize, giving uint8 [views, T, H, W, 3]."""
+    """Tuned: torchvision's decoder and the vectorised uint8 resize, giving uint8 [T, H, W, 3]."""
 
     def _load(self, files: list[Path]) -> Tensor:
         frames = torch.empty(len(files), self.size, self.size, 3, dtype=torch.uint8)

@@ -1,9 +1,11 @@
 """The PyTorch baseline is only worth racing if it is the authors' model."""
 
 import copy
+import functools
 import random
 from pathlib import Path
 
+import jax
 import numpy as np
 import pytest
 from PIL import Image
@@ -12,10 +14,16 @@ pytest.importorskip("torchvision")
 
 import torch
 
+from benchmarks import torch_fitting, torch_heads
 from benchmarks.torch_loaders import PilClips, Uint8Clips, normalised
 from benchmarks.torch_released import EgoACO, Head, total_loss
 from benchmarks.torch_tuned import TunedEgoACO, TunedHead
 from benchmarks.workload import Clip
+from egoaco_jax.config import load_config
+from egoaco_jax.description import Description
+from egoaco_jax.models.temporal import TEMPORAL, TemporalHead, TemporalSettings
+from egoaco_jax.vocabulary import Vocabulary
+from egoaco_jax.weights import nest, part_of
 
 REFERENCE = Path(__file__).parent / "reference" / "egoaco_head.npz"
 PAIR_TASKS = ("verb", "noun", "action")
@@ -107,13 +115,12 @@ def test_tuned_form_runs_each_conv5_when_the_frozen_copies_differ(small_model):
 
 
 @pytest.mark.filterwarnings("ignore:The image decoding:DeprecationWarning")
-@pytest.mark.parametrize("training", [True, False])
-def test_both_loaders_give_the_same_clips(tmp_path, training):
+def test_both_loaders_give_the_same_clips(tmp_path):
     y, x = np.mgrid[:64, :114]
     files = [tmp_path / f"{index}.jpg" for index in range(12)]
     for index, file in enumerate(files):
         Image.fromarray(np.dstack([2 * x, 4 * y, 0 * x + 20 * index]).astype(np.uint8)).save(file)
-    loaders = [kind([Clip(files, (1, 2, 3))], 3, 56, training) for kind in (PilClips, Uint8Clips)]
+    loaders = [kind([Clip(files, (1, 2, 3))], 3, 56) for kind in (PilClips, Uint8Clips)]
 
     for seed in range(12):
         items = []
@@ -121,8 +128,42 @@ def test_both_loaders_give_the_same_clips(tmp_path, training):
             random.seed(seed)
             items.append(loader[0])
         (floats, labels), (frames, _) = items
-        assert frames.shape == (1 if training else 2, 3, 56, 56, 3)
+        assert frames.shape == (3, 56, 56, 3)
         assert labels.tolist() == [1, 2, 3]
         assert (floats - normalised(frames)).abs().mean() < 0.01
-    if not training:
-        assert (frames[..., 2].float().mean((2, 3)) / 20).round().tolist() == [[2, 6, 10], [0, 4, 8]]
+        assert ((frames[..., 2].float().mean((1, 2)) / 20).round() // 4).tolist() == [0, 1, 2]
+
+
+@pytest.mark.slow
+def test_laptops_heads_give_our_logits_descriptors_and_scores():
+    vocabulary = Vocabulary(("a", "b", "c"), ("x", "y"), ((0, 0), (0, 1), (1, 1), (2, 0)))
+    config = load_config("laptop", ["data.size=84", "run.dtype=float32"])
+    description = Description(config, vocabulary, temporal=TemporalSettings(0.25, 768, 8, 3, 2, 1.0))
+    rng = np.random.default_rng(0)
+    weights = {
+        name: rng.normal(0, 0.1, like.shape).astype(np.float32)
+        for name, like in description.abstract_weights().items()
+        if "/rgb/" not in name
+    }
+    heads = torch_heads.Heads.of({name: torch.tensor(x) for name, x in weights.items()})
+    grid, summary = torch.randn(6, 3, 3, 384, generator=torch.manual_seed(0)), torch.randn(6, 384)
+    # Each step with its neighbours, as a timeline describes it.
+    places = (np.arange(6)[:, None] + np.arange(-1, 2)).clip(0, 5)
+    features = {"action": grid[places].numpy(), "summary": summary[places].numpy()}
+    apply = functools.partial(description.build_model().head.apply, mutable="steps")
+    prediction, noted = jax.jit(apply)(nest(part_of(weights, "head")), features)
+
+    logits = torch_heads.guided(heads.clip, grid[places], summary[places], vocabulary.pairs)
+    for task in PAIR_TASKS:
+        assert_close(getattr(logits, task), np.array(getattr(prediction, task)), task)
+    descriptors = torch_heads.descriptors(heads.clip, grid, summary)
+    assert_close(descriptors, np.array(jax.tree.leaves(noted)[0][:, 1]), "descriptors")
+    temporal = jax.jit(TemporalHead(description.temporal, vocabulary).apply)
+    scores, _ = temporal(nest(part_of(weights, TEMPORAL)), descriptors[None].numpy(), np.ones((1, 6), bool))
+    assert_close(heads.step_scores(descriptors, vocabulary.pairs), np.array(scores[0]), "scores")
+
+
+def test_pytorch_trains_for_as_long_as_laptop():
+    config = load_config("laptop")
+    assert [stage.epochs for stage in config.stages if stage.epochs] == [torch_fitting.EPOCHS]
+    assert config.batch_size == torch_fitting.CLIPS_A_BATCH
