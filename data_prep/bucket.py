@@ -104,8 +104,8 @@ class _Mirror:
         try:
             return convert(annotations, self.folder, options)
         except UserError as error:
-            if "disk" in str(error):
-                raise
+            if " disk" in str(error):  # It is this machine's that is full.
+                raise UserError(f"{error}. XDG_CACHE_HOME moves that folder") from None
             raise UserError(str(error).replace(str(self.folder), str(self._bucket))) from None
 
     def upload(self, confirm_lease: Callable[[], None]) -> None:

@@ -10,6 +10,7 @@ import os
 import tempfile
 import time
 from collections.abc import Iterator
+from http import HTTPStatus
 from pathlib import Path
 from typing import IO, Any, Self
 
@@ -156,5 +157,9 @@ def _may_pass(error: Exception) -> bool:
     """gcsfs has tried such a request for half a minute by now."""
     import gcsfs.retry
 
-    # The second is google-auth's, when it cannot reach the server that renews a token.
-    return gcsfs.retry.is_retriable(error) or type(error).__name__ in ("TimeoutError", "TransportError")
+    return (
+        gcsfs.retry.is_retriable(error)
+        or isinstance(error, TimeoutError)
+        or type(error).__name__ == "TransportError"  # google-auth could not reach the server of tokens
+        or getattr(error, "code", None) == HTTPStatus.GONE  # a long upload has to start again
+    )

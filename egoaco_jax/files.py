@@ -28,9 +28,9 @@ def located(path: epath.PathLike) -> Location:
     """A path that a user gave, in a bucket or on a disk."""
     if not is_remote(path):
         return Path(path).expanduser()
-    if not (found := re.fullmatch(r"gs://?([^/].*)", str(path), re.IGNORECASE)):
+    if not (found := re.fullmatch(r"gs:/(\w.*)", os.path.normpath(path), re.IGNORECASE)):
         raise UserError(f"cannot use {path}: give a path on this machine, or {SCHEME}BUCKET/NAME")
-    return BucketPath(SCHEME + os.path.normpath(found[1]))
+    return BucketPath(SCHEME + found[1])
 
 
 def absolute(path: epath.PathLike) -> epath.Path:

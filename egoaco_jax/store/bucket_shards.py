@@ -23,8 +23,8 @@ class BucketShards(FeatureShards):
     """It asks the bucket only when features are missing here."""
 
     def __init__(self, bucket: BucketPath) -> None:
-        super().__init__(local_copy(bucket))
         self._bucket, self._uploads = bucket, Uploads()
+        super().__init__(local_copy(bucket))
         self._settled = self._names()  # What was here before may have been deleted there on purpose.
 
     def _names(self) -> set[str]:

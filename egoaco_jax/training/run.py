@@ -66,6 +66,7 @@ def train_on(dataset: Dataset, config: ConfigDict, folder: epath.Path) -> Traine
             trainer.folder.calibrate(calibrated_on(validation.scores, dataset, trainer.latest.step))
         if config.timeline.train:
             trainer.train_temporal_head()
+    devices.on_any_host(False)  # No host may go on to read the run before the leader has saved all of it.
     return TrainedRun(folder, trainer.latest.step, validation, held_out_split(config, dataset))
 
 

@@ -136,6 +136,15 @@ def test_prepare_leaves_other_files_and_other_jobs_alone(bucket, prepare):
     assert not bucket.files("busy") and bucket.files("theirs") == {"a.txt": b"a"}
 
 
+def test_a_file_that_travels_in_pieces_arrives_whole(bucket, tmp_path):
+    file, content = BucketPath("gs://bucket/large.bin"), np.random.default_rng(0).bytes(60 << 20)
+    (tmp_path / "up").write_bytes(content)
+    bucket.drop(0.4)
+    file.upload(tmp_path / "up")
+    file.download(tmp_path / "down")
+    assert (tmp_path / "down").read_bytes() == content and bucket.faults.keys() - {None}
+
+
 def test_a_lost_answer_makes_no_second_file_and_a_long_failure_is_named(bucket, monkeypatch):
     file, faults = BucketPath("gs://bucket/new/a.csv"), iter(["answer lost"])
     bucket.fault = lambda request: next(faults, None) if request.startswith("POST") else None
