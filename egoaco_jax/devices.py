@@ -33,7 +33,8 @@ def cpu() -> Any:
     try:
         return jax.local_devices(backend="cpu")[0]
     except RuntimeError:
-        return xla_client.make_cpu_client().local_devices()[0]
+        client: Any = xla_client.make_cpu_client()
+        return client.local_devices()[0]
 
 
 def is_leader() -> bool:

@@ -57,9 +57,10 @@ def _reuse_freed_memory() -> None:
 
 def _keep_output_for_results() -> None:
     """Gloo and NCCL print to standard output as they connect, which would spoil `--json`."""
-    if is_one_of_several() and sys.stdout and sys.stdout is sys.__stdout__:
-        sys.stdout.flush()
-        sys.stdout = os.fdopen(os.dup(1), "w", 1, sys.stdout.encoding, sys.stdout.errors)
+    usual = sys.__stdout__
+    if sys.stdout is usual and usual and is_one_of_several():
+        usual.flush()
+        sys.stdout = os.fdopen(os.dup(1), "w", 1, usual.encoding, usual.errors)
         os.dup2(2, 1)
 
 

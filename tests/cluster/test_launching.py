@@ -18,8 +18,8 @@ pytestmark = pytest.mark.slow
 
 ROOT = Path(__file__).parents[2]
 MANUAL = (ROOT / "docs" / "scaling.md").read_text()
-# The first stage is long enough to be stopped twice.
-STORING = {"cached_views": 2, "stages.0.epochs": 4, "stages.1.epochs": 0}
+# One stage, long enough to be stopped twice.
+STORING = {"cached_views": 2, "stages.0.epochs": 4, "stages.1.epochs": 0, "stages.2.epochs": 0}
 EGOACO = f"""#!/bin/sh
 export HOME="$HOMES/${{OMPI_COMM_WORLD_RANK:-$SLURM_PROCID}}" PYTHONPATH='{ROOT}'
 unset XDG_CACHE_HOME HF_HOME TORCH_HOME
@@ -75,7 +75,7 @@ def left_alone(inside, kitchen_dataset, tmp_path_factory):
 def test_two_ranks_train_as_one_job_without_a_shared_home(left_alone):
     job, messages = left_alone
     assert re.findall("Training on .*", messages) == ["Training on 1 host, 2 processes, 4 x cpu, in float32."]
-    assert [line["step"] for line in job.logged()] == list(range(1, 21))
+    assert [line["step"] for line in job.logged()] == list(range(1, 17))
     for rank in "01":
         assert any((job.folder.parent / "homes" / rank).glob(".cache/egoaco-jax/features/*/*.array_record"))
 
