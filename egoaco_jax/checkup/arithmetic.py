@@ -1,6 +1,7 @@
 """Compares each device's logits and gradients with the reference."""
 
 from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import jax
@@ -10,15 +11,17 @@ from jax.sharding import Mesh, PartitionSpec
 from egoaco_jax import devices
 from egoaco_jax.checkup import reference
 from egoaco_jax.checkup.findings import REPORT_IT, Finding
-from egoaco_jax.checkup.specimens import Specimen, specimens
+from egoaco_jax.checkup.specimens import FROZEN_STAGES, Specimen, specimens
 from egoaco_jax.precision import Arithmetic, arithmetic
+from egoaco_jax.store.frozen import FrozenStages
+from egoaco_jax.store.integer_stages import IntegerStages
 from egoaco_jax.weights import Weights
 
 # By specimen, the errors of its "logits" and of its "gradients" on each device.
 Errors = Mapping[str, Mapping[str, np.ndarray]]
 
-# Relative errors. float32's lies between Winograd's rounding and TF32's.
-_LIMITS = {"float32": 1e-4, "bfloat16": 0.1, "fast": 0.1}
+# Relative errors, by the features' type. float32's lies between Winograd's rounding and TF32's.
+_LIMITS = {"float32": 1e-4, "bfloat16": 0.1, "int8": 0.25}
 _LIKE_FEWER_BITS = 0.05  # up to here, float32's error is that of TF32 or of bfloat16 products
 _FEWER_BITS_REMEDY = (
     "float32 is computed with fewer bits, as in TF32. Unset NVIDIA_TF32_OVERRIDE and XLA_FLAGS. If it stays "
@@ -34,21 +37,26 @@ class Comparison:
     """It computes the reference once, and so any arithmetic that two precisions share."""
 
     def __init__(self) -> None:
-        self._specimens, self._expected = specimens(), reference.compute()
+        self._specimens, beside = specimens(), ThreadPoolExecutor(1)
+        self._expected = beside.submit(reference.compute)  # while the first programs compile
+        beside.shutdown(wait=False)
         self._errors: dict[Arithmetic, Errors] = {}
 
     def check(self, precision: str) -> Finding:
         if (kind := arithmetic(precision)) not in self._errors:
-            self._errors[kind] = {
-                name: _errors(_on_each_device(specimen, precision), self._expected[name])
-                for name, specimen in self._specimens.items()
-            }
+            found = {name: _on_each_device(each, precision) for name, each in self._specimens.items()}
+            expected = self._expected.result()
+            self._errors[kind] = {name: _errors(found[name], expected[name]) for name in found}
         return _judged(precision, self._errors[kind])
 
 
 def _on_each_device(specimen: Specimen, precision: str) -> Weights:
     """Arrays [this process's devices, ...]. No other host takes part."""
-    program = specimen.program(specimen.description.with_precision(precision).build_model())
+    description, weights = specimen.description.with_precision(precision), specimen.weights
+    model, integers = description.build_model(), IntegerStages()
+    if description.arithmetic.int8:
+        integers = IntegerStages.afresh(FrozenStages(description, model, weights, FROZEN_STAGES), weights)
+    program = specimen.program(model, integers.depth)
     each = jax.shard_map(
         lambda *arguments: jax.tree.map(lambda x: x[None], program(*arguments)),
         mesh=Mesh(jax.local_devices(), (devices.AXIS,)),
@@ -56,7 +64,7 @@ def _on_each_device(specimen: Specimen, precision: str) -> Weights:
         out_specs=PartitionSpec(devices.AXIS),
         check_vma=False,
     )
-    return jax.device_get(devices.jit(each)(specimen.weights, specimen.inputs))
+    return jax.device_get(devices.jit(each)(weights, integers(specimen.inputs)))
 
 
 def _errors(found: Weights, expected: Weights) -> dict[str, np.ndarray]:
@@ -69,14 +77,15 @@ def _errors(found: Weights, expected: Weights) -> dict[str, np.ndarray]:
 
 
 def _judged(precision: str, errors: Errors) -> Finding:
-    limit = _LIMITS[precision]
-    worst = {name: {kind: float(x.max()) for kind, x in own.items()} for name, own in errors.items()}
+    kind = arithmetic(precision)
+    limit = _LIMITS["int8" if kind.int8 else kind.dtype]
+    worst = {name: {of: float(x.max()) for of, x in own.items()} for name, own in errors.items()}
     each = (f"{name} {own['logits']:.0e} and {own['gradients']:.0e}" for name, own in worst.items())
-    summary = f"Errors in logits and gradients: {', '.join(each)}; the limit is {limit:.0e}"
+    summary = f"Errors in logits and gradients: {', '.join(each)}; the limit is {limit:g}"
     # JSON has no NaN.
     figures: dict[str, Any] = jax.tree.map(lambda x: x if np.isfinite(x) else None, worst) | {"limit": limit}
-    if str(arithmetic(precision)) != precision:
-        summary = f"It is {arithmetic(precision)} here. {summary}"
+    if str(kind) != precision:
+        summary = f"It is {kind} here. {summary}"
     by_device = np.max(jax.tree.leaves(errors), axis=0)
     is_right = by_device <= limit
     if is_right.all():

@@ -1,10 +1,8 @@
-"""Runs the parts of a check so that one's crash hides no other, and gathers what all hosts found."""
+"""Runs the parts of a check so that one's crash hides no other."""
 
 import concurrent.futures
 import contextlib
-import dataclasses
 import functools
-import json
 import tempfile
 import threading
 import time
@@ -14,11 +12,10 @@ from pathlib import Path
 from typing import Any
 
 import jax
-import numpy as np
-from jax.experimental import multihost_utils
 
 from egoaco_jax.checkup import machine
 from egoaco_jax.checkup.findings import REPORT_IT, Checkup, Finding
+from egoaco_jax.checkup.hosts import with_other_hosts
 from egoaco_jax.console import logging_left_alone
 from egoaco_jax.errors import UserError
 
@@ -35,7 +32,7 @@ _MOST_CHARACTERS = 500
 
 
 @logging_left_alone()
-def check(on_finding: Callable[[Finding], None] = lambda finding: None) -> Checkup:
+def check(*, on_finding: Callable[[Finding], None] = lambda finding: None) -> Checkup:
     """Tests this machine, or all hosts of a job. A failure is in the result, and is not raised."""
     began, parts = time.monotonic(), _Parts(on_finding)
     parts.run("versions", machine.versions)
@@ -44,8 +41,8 @@ def check(on_finding: Callable[[Finding], None] = lambda finding: None) -> Check
     _check_arithmetic(parts)
     with contextlib.ExitStack() as exits:
         _check_training(parts, exits)
-    findings = parts.findings if parts.is_cut_short else _with_other_hosts(parts.findings)
-    return Checkup(tuple(findings), machine.settings(), time.monotonic() - began, parts.is_cut_short)
+    parts.gather()
+    return Checkup(tuple(parts.findings), machine.settings(), time.monotonic() - began, parts.is_cut_short)
 
 
 # These import as they run, because a library that fails to import is one of the faults to report.
@@ -106,6 +103,15 @@ class _Parts:
                 Finding(part, "failed", "It stopped", _REMEDIES.get(part, _USUAL_REMEDY), cause=_cause(error))
             )
 
+    def gather(self) -> None:
+        if self.is_cut_short or jax.process_count() == 1:
+            return
+        try:
+            self.findings = with_other_hosts(self.findings)
+        except Exception as error:
+            self.is_cut_short = True
+            self._add(Finding("hosts", "failed", "One was lost", machine.LINK_REMEDY, cause=_cause(error)))
+
     def _add(self, finding: Finding) -> None:
         self.findings.append(finding)
         self._on_finding(finding)
@@ -137,22 +143,3 @@ def _cause(error: Exception) -> str:
         return words
     place = traceback.extract_tb(error.__traceback__)[-1]
     return f"{type(error).__name__} in {Path(place.filename).name}, line {place.lineno}: {words}"
-
-
-def _with_other_hosts(own: list[Finding]) -> list[Finding]:
-    """The same on every host: the first's findings, and those of the others that tell something new."""
-    if jax.process_count() == 1:
-        return own
-    text = json.dumps([vars(dataclasses.replace(each, process=jax.process_index())) for each in own]).encode()
-    longest = int(multihost_utils.process_allgather(np.int32(len(text))).max())
-    rows = multihost_utils.process_allgather(np.frombuffer(text.ljust(longest), np.uint8))
-    first, *others = ([Finding(**each) for each in json.loads(row.tobytes())] for row in rows)
-    news = [
-        dataclasses.replace(theirs, status="warning", remedy="Install the same versions on every host.")
-        for theirs, *_ in others
-        if theirs.figures != first[0].figures
-    ]
-    for findings in others:
-        pairs = zip(first, findings, strict=True)
-        news += [theirs for ours, theirs in pairs if theirs.status not in ("ok", ours.status)]
-    return first + news

@@ -20,6 +20,7 @@ def compute() -> dict[str, Weights]:
     """By specimen."""
     environment = {name: value for name, value in os.environ.items() if not name.startswith(("JAX_", "XLA_"))}
     environment |= {"JAX_PLATFORMS": "cpu", "JAX_ENABLE_X64": "1", "PYTHONPATH": os.pathsep.join(sys.path)}
+    environment["XLA_FLAGS"] = "--xla_backend_optimization_level=0"  # Compiling is all of its cost.
     done = subprocess.run(
         [sys.executable, "-P", "-m", __name__], env=environment, stdin=subprocess.DEVNULL, capture_output=True
     )

@@ -23,7 +23,7 @@ from egoaco_jax.video.frames import FrameSettings
 from egoaco_jax.weights import checksum
 
 _CLIPS, _FRAMES, _SIZE = 4, 20, (256, 456)  # EPIC-KITCHENS' size
-_STEPS = 12
+_STEPS, _LOSS_LEFT = 12, 0.9
 _REMEDY = f"Do not train on this machine, and {REPORT_IT}"
 
 
@@ -46,12 +46,13 @@ def synthetic_dataset(folder: Path) -> Dataset:
 
 def rehearse(dataset: Dataset, folder: Path) -> Finding:
     """Trains over all hosts, and then opens the run as a resumed job does."""
-    config = load_config(
-        "tiny", ["model.family=tsn", "model.formulation=released", "model.dropout=0", "data.flip=false"]
-    )
+    config = load_config("tiny")
+    config.model.update(family="tsn", formulation="released", dropout=0.0)
+    # Every step sees the same views of all clips, so the loss has to fall.
+    config.data.update(whole_frame=True, train_scales=(1.0,), flip=False, temporal_jitter=False)
     config.batch_size = _CLIPS * jax.device_count()
     epochs = _STEPS * jax.device_count()
-    config.stages = (stage("check", ("head", "@branches"), epochs, 0.01, optimizer="adam"),)
+    config.stages = (stage("check", ("head", "@branches"), epochs, 3e-3, optimizer="adam"),)
     config.run.update(workers=0, log_every_steps=1, stall_minutes=5.0)
     data, run = TrainingData(config, dataset), absolute(folder)
 
@@ -67,6 +68,6 @@ def rehearse(dataset: Dataset, folder: Path) -> Finding:
         return Finding("training", "ok", summary)
     losses = [json.loads(line)["loss"] for line in (run / "metrics.jsonl").read_text().splitlines()]
     summary += f"; the loss went from {losses[0]:.2f} to {losses[-1]:.2f}"
-    if losses[-1] >= losses[0]:
+    if losses[-1] > _LOSS_LEFT * losses[0]:
         return Finding("training", "failed", summary, _REMEDY, {"losses": losses})
     return Finding("training", "ok", summary, figures={"losses": losses})

@@ -11,7 +11,6 @@ from typing import Any
 
 import flax.linen as nn
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
@@ -25,9 +24,9 @@ from egoaco_jax.training.stages import trainable_weights
 from egoaco_jax.vocabulary import Vocabulary
 from egoaco_jax.weights import Weights, nest
 
-_NAMES = tuple("abcd")
-_VOCABULARY = Vocabulary(_NAMES, _NAMES, tuple(np.ndindex(4, 4)))
+_VOCABULARY = Vocabulary(labels=tuple("abcdefghijklmnop"))
 _CLIPS = 2
+FROZEN_STAGES = 1
 
 
 class _Smooth(nn.Module):
@@ -47,7 +46,8 @@ def _smooth(*shapes: tuple[int, int]) -> tuple[Block, ...]:
 _LOWER = (Block(Stem, {"width": 64}), *_smooth((64, 1)))
 _CONVOLUTIONS = Backbone({"lower": _LOWER, "upper": _smooth((256, 2), (256, 1), (32, 2))}, copied=0)
 # Heads of 64 suit cuDNN, and the class token makes the number of tokens odd.
-_TRANSFORMER = dinov2(width=128, depth=1, heads=2, positions=5)
+(_EMBED,), _, (_FIRST, *_REST) = dinov2(width=128, depth=2, heads=2, positions=5).stages.values()
+_TRANSFORMER = Backbone({"lower": (_EMBED, _FIRST), "upper": tuple(_REST)}, copied=0)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -63,6 +63,7 @@ class Specimen:
     def __init__(self, family: str, backbone: Backbone) -> None:
         config = default_config()
         config.model.update(family=family, formulation="stable", pooling="attentional", memory_planes=16)
+        config.model.context_descriptor = "none"  # It is the object's code again, and would take a second.
         config.data.update(frames=4, size=112)
         self.description = _OnOwnBackbone(config, _VOCABULARY, own=backbone)
         shapes = self.description.views.shapes(_CLIPS)
@@ -78,14 +79,13 @@ class Specimen:
     def weights(self) -> Weights:
         return random_weights(self.description.abstract_weights())
 
-    def program(self, model: Recognizer) -> Callable[[Weights, Any], Weights]:
-        """From weights and frames to the logits, and each gradient that a last stage would take."""
+    def program(self, model: Recognizer, start: int = 0) -> Callable[[Weights, Any], Weights]:
+        """From weights, and inputs that have been through `start` stages, to logits and gradients."""
         trained = trainable_weights(model, ("head", "upper"), self.weights)
 
         def loss(trainable: Weights, frozen: Weights, inputs: Any) -> tuple[Array, Array]:
-            prediction: Any = model.apply(nest(frozen | trainable), inputs)
-            logits = list(prediction.logits.values())
-            return -sum(nn.log_softmax(x)[:, 0].sum() for x in logits), jnp.concatenate(logits, -1)
+            prediction: Any = model.apply(nest(frozen | trainable), inputs, start=start)
+            return -nn.log_softmax(prediction.action)[:, 0].sum(), prediction.action
 
         def results(weights: Weights, inputs: Any) -> Weights:
             gradients, logits = jax.grad(loss, has_aux=True)(

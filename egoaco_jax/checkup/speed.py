@@ -23,7 +23,7 @@ from egoaco_jax.training.state import LiveState
 from egoaco_jax.training.step import make_step
 
 # A device's clips, and the steps timed. Every host must take as many, so a clock cannot decide.
-_ON_A_CPU, _ON_AN_ACCELERATOR = (1, 2), (4, 30)
+_ON_A_CPU, _ON_AN_ACCELERATOR = (1, 1), (4, 30)
 _LOADER_SECONDS = 1.0
 
 

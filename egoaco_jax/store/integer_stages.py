@@ -57,7 +57,7 @@ class IntegerStages:
     def in_place_of(cls, frozen: FrozenStages, weights: Weights) -> IntegerStages:
         if not suits_integers(frozen.description, frozen.model):
             return cls()
-        bits = 8 if has_vnni() else 7
+        bits = _bits()
         name = f"{frozen.folder_name(weights)}-int{bits}-{FORMAT_VERSION}"
         file = cache_folder() / "int8" / f"{name}.onnx"
         with contextlib.suppress(OSError):
@@ -72,6 +72,11 @@ class IntegerStages:
         with contextlib.suppress(OSError):  # The cache only saves a few seconds.
             _keep(file, program)
         return cls(frozen, program, name)
+
+    @classmethod
+    def afresh(cls, frozen: FrozenStages, weights: Weights) -> IntegerStages:
+        """Without reading or writing the cache."""
+        return cls(frozen, _quantised(frozen, weights, _bits()))
 
     def __call__(self, inputs: Inputs) -> Inputs:
         """From uint8 [..., T·snippet, H, W, 3] to arrays [..., T, ...]."""
@@ -98,6 +103,10 @@ class IntegerStages:
 def suits_integers(description: Description, model: Recognizer) -> bool:
     """Flow is too faint for ranges that patterns set, and gates between frames leave no step on its own."""
     return description.arithmetic.int8 and description.views.streams == ("rgb",) and model.encodes_steps_alone
+
+
+def _bits() -> int:
+    return 8 if has_vnni() else 7
 
 
 def _quantised(frozen: FrozenStages, weights: Weights, bits: int) -> bytes:
