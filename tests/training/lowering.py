@@ -13,10 +13,10 @@ import sys
 from unittest import mock
 
 import jax
+from jax import lax
 from jax._src.cudnn import fused_attention_stablehlo
 
 from egoaco_jax import devices
-from egoaco_jax.backbones import transformer_layer
 from egoaco_jax.config import load_config
 from egoaco_jax.ops import attention, convolution, winograd
 from egoaco_jax.training.planning import describe_without_data
@@ -24,14 +24,20 @@ from egoaco_jax.training.stages import plan_stages
 from egoaco_jax.training.step import trace_step
 
 DEVICES = 32
-# Each gets a scope, whose name a program holds only if it holds the function's operations.
-CPU_FORMS = (
-    (convolution._Convolution, "on_cpu"),
-    (convolution, "conv_by_patches"),
-    (winograd, "conv"),
-    (winograd, "kernel_gradient"),
-    (transformer_layer, "_in_groups"),
-)
+
+
+def name_cpu_forms():
+    """Gives each a scope, whose name a program holds only if it holds the form's operations."""
+    for module, name in ((convolution, "conv_by_patches"), (winograd, "conv"), (winograd, "kernel_gradient")):
+        setattr(module, name, jax.named_scope(f"cpu_form_{name}")(getattr(module, name)))
+    choose = lax.platform_dependent
+
+    def with_named_branch(*operands, **forms):
+        if cpu := forms.get("cpu"):
+            forms["cpu"] = jax.named_scope("cpu_form_branch")(lambda *each: cpu(*each))
+        return choose(*operands, **forms)
+
+    lax.platform_dependent = with_named_branch
 
 
 def census(backbone, platforms, precision):
@@ -70,6 +76,5 @@ def census(backbone, platforms, precision):
 
 if __name__ == "__main__":
     jax.config.update("jax_num_cpu_devices", DEVICES)
-    for owner, name in CPU_FORMS:
-        setattr(owner, name, jax.named_scope(f"cpu_form_{name}")(getattr(owner, name)))
+    name_cpu_forms()
     print(json.dumps({case: census(*case.split(":")) for case in sys.argv[1:]}))

@@ -12,14 +12,21 @@ pytestmark = pytest.mark.slow
 
 # They differ only in depth, width or weights from resnet18, resnet50 and dinov2_small.
 STOOD_FOR = {"resnet_tiny", "resnet34", "resnet101", "resnet50_kinetics", "dinov2_base"}
+LOWERED = sorted(BACKBONES.keys() - STOOD_FOR)
+TRANSFORMERS = ("dinov2", "siglip", "vjepa2")
 CASES = [
-    *(f"{backbone}:cuda+tpu:auto" for backbone in sorted(BACKBONES.keys() - STOOD_FOR)),
+    *(f"{name}:cuda+tpu:auto" for name in LOWERED if not name.startswith(TRANSFORMERS)),
+    # cuDNN's attention cannot share a program with another platform.
+    *(
+        f"{name}:{rest}"
+        for name in LOWERED
+        if name.startswith(TRANSFORMERS)
+        for rest in ("cuda:auto", "tpu:fast")
+    ),
     "resnet18:cuda+tpu:fast",
-    "dinov2_small:tpu:fast",
     "dinov2_small:cuda+tpu:float32",
 ]
 ON_A_CPU = "dinov2_small:cpu:float32"
-TRANSFORMERS = ("dinov2", "siglip", "vjepa2")
 LSTA_LOOPS = 4  # the attention's and the memory's, forward and backward
 BETWEEN_DEVICES = ("all_", "collective_", "reduce_scatter", "send", "recv", "infeed", "outfeed")
 
@@ -54,5 +61,4 @@ def test_steps_lower_for_32_gpus_or_tpu_chips_with_no_form_that_is_for_a_cpu(pro
         print(case)  # shown with a failure
         assert_suits_a_pod(case, programs[case])
     # The same search finds them where they belong.
-    forms = {"on_cpu", "conv_by_patches", "conv", "kernel_gradient", "_in_groups"}
-    assert programs[ON_A_CPU]["cpu_forms"].keys() == forms
+    assert programs[ON_A_CPU]["cpu_forms"].keys() == {"branch", "conv_by_patches", "conv", "kernel_gradient"}
