@@ -1,11 +1,9 @@
 """`egoaco check`: whether this machine is right, and how fast."""
 
 import argparse
-import contextlib
 import json
 import os
 import sys
-from collections.abc import Iterator
 
 import jax
 
@@ -22,23 +20,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     tune_process()
     jax.config.update("jax_enable_compilation_cache", False)  # The compiler is under test too.
-    with _output_kept_clean():
-        result = check(on_finding=lambda finding: say(f"Checked {finding.part}: {finding.status}"))
+    result = check(on_finding=lambda finding: say(f"Checked {finding.part}: {finding.status}"))
     if result.is_cut_short or devices.is_leader():
         print(json.dumps(result.to_json(), indent=2) if args.json else result, flush=True)
     if result.is_cut_short:
         os._exit(1)
     if not result.passed:
         sys.exit(1)
-
-
-@contextlib.contextmanager
-def _output_kept_clean() -> Iterator[None]:
-    """Gloo and NCCL log to standard output, where they would spoil the JSON."""
-    own = os.dup(1)
-    os.dup2(2, 1)
-    try:
-        yield
-    finally:
-        os.dup2(own, 1)
-        os.close(own)
