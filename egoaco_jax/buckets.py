@@ -68,6 +68,8 @@ class BucketPath(PosixGPath):
     def resolve(self, strict: bool = False) -> Self:
         return self
 
+    absolute = resolve
+
     def stat(self) -> StatResult:
         info = self._ask("info")
         return StatResult(info["type"] == "directory", info["size"], mtime=0)
