@@ -1,5 +1,6 @@
 """Gathers what all of a job's processes have found."""
 
+import dataclasses
 import json
 
 import jax
@@ -26,5 +27,5 @@ def merged(first: list[Finding], *others: list[Finding]) -> list[Finding]:
                 news.append(theirs)
             elif theirs.part == "versions" and theirs.figures != ours.figures:
                 remedy = "Install the same versions on every host."
-                news.append(Finding(**vars(theirs) | {"status": "warning", "remedy": remedy}))
+                news.append(dataclasses.replace(theirs, status="warning", remedy=remedy))
     return first + news
