@@ -49,7 +49,8 @@ def test_every_import_is_required_or_in_an_extra(folders, extras):
         for module in set(imported(file)) - sys.stdlib_module_names - OURS
         if canonicalize_name(DISTRIBUTIONS.get(module, module)) not in names
     }
-    assert not unnamed
+    # An extra would bring OpenVINO's telemetry, so the benchmark says to install it with --no-deps.
+    assert not unnamed - {"benchmarks/runtime_contenders.py imports openvino"}
 
 
 def test_every_requirement_has_a_lower_bound():

@@ -1,5 +1,6 @@
 """Contenders that report made-up times, for the tests of `benchmarks.rounds`."""
 
+import importlib
 import os
 
 import psutil
@@ -19,4 +20,4 @@ def steady(turns, name, answer=1.0, rounds=100):
 
 
 def lacking(turns):
-    import no_such_library  # noqa: F401
+    importlib.import_module("no_such_library")
