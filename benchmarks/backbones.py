@@ -31,17 +31,20 @@ _SIZES = {
 def errors(
     pretrained: Pretrained, net: Any, processor: Any, sizes: Sequence[Size], dtype: str = "float32"
 ) -> Iterator[float]:
-    """At each size, the largest difference in the grid or the summary, as a share of its largest value."""
+    """At each size, the largest difference in the grid or the summary, as a share of its largest value.
+
+    Ours are always float32, and `dtype` is the reference's.
+    """
     backbone = BACKBONES[pretrained.backbone]
-    encoder = Encoder(backbone, backbone.preprocessing, ("grid",), dtype=dtype)
+    encoder = Encoder(backbone, backbone.preprocessing, ("grid",))
     rng = np.random.default_rng(0)
     snippets = [rng.integers(256, size=(backbone.snippet, *size, 3), dtype=np.uint8) for size in sizes]
     variables = traverse_util.path_aware_map(
-        lambda path, _: pretrained.weight(encoder.locate(*map(str, path[1:]))).astype(dtype),
+        lambda path, _: pretrained.weight(encoder.locate(*map(str, path[1:]))).astype(np.float32),
         jax.eval_shape(encoder.init, jax.random.key(0), snippets[0][None]),
     )
     for frames in snippets:
-        with jax.default_matmul_precision("highest"), jax.enable_x64(dtype == "float64"):
+        with jax.default_matmul_precision("highest"):
             ours = encoder.by_branch(jax.device_get(jax.jit(encoder.apply)(variables, frames[None])))
         theirs = _features(net.to(getattr(torch, dtype)), processor, frames)
         assert ours.keys() == theirs.keys()
@@ -81,16 +84,15 @@ def main(names: Sequence[str]) -> int:
         )
         reference = model.from_pretrained(source).eval(), processor.from_pretrained(source)
         compare = functools.partial(errors, load_pretrained(name), *reference, _SIZES[name])
-        if not _report(name, "float32", compare()):
-            failed = True
-            _report(name, "float64", compare("float64"))  # tells rounding from another function
+        # The reference's own rounding can near the tolerance, and in float64 it is out of the way.
+        failed |= not (_report(name, "float32", compare()) or _report(name, "float64", compare("float64")))
     return int(failed)
 
 
 def _report(name: str, dtype: str, measured: Iterator[float]) -> bool:
     found = dict(zip(_SIZES[name], measured, strict=True))
     for (height, width), error in found.items():
-        print(f"{name:14} {height}×{width}  {dtype}  {error:.1e}", flush=True)
+        print(f"{name:14} {height}×{width}  against {dtype}  {error:.1e}", flush=True)
     return all(error <= TOLERANCE for error in found.values())
 
 
