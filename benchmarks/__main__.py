@@ -19,7 +19,7 @@ inference    uint8 frames to logits, with three different copies of conv5_x. Our
 timeline     `model.timeline` of a file, against `torch_laptop.py` with the same weights. Steps' labels and
              two clips' logits are checked.
 laptop       `prepare` and `train_and_evaluate` with an empty feature store, and again after every noun and
-             some boundaries have changed. PyTorch decodes only the frames that it needs, encodes each once,
+             some boundaries have changed. PyTorch scales only the frames that it needs, encodes each once,
              and trains the same two heads for as many updates from memory. "With its features kept" is that
              run's time after the backbone. Everyone must have learnt the labels.
 predict      The whole command with its caches warm, and `model.predict`, over `model.logits` of two views.
@@ -57,7 +57,7 @@ def _parse(argv: list[str] | None) -> argparse.Namespace:
     add("--only", nargs="+", choices=list(races.PARTS), help="these parts, in this order")
     add("--device", choices=("auto", "cpu"), default="auto", help="by default a GPU, if there is one")
     add("--quick", action="store_true", help="tiny sizes, to try the command: its figures mean nothing")
-    add("--rounds", type=int, help="in every race (default: 3 to 7)")
+    add("--rounds", type=int, help="in every race (default: 2 to 5)")
     add("--torch-compile", action=argparse.BooleanOptionalAction, help="when tuned (default: on a GPU)")
     add("--minutes", type=float, help=f"report what is done by then (default: {_GPU_MINUTES} on a GPU)")
     add("--json", type=Path, metavar="FILE", help="also save every round's time")

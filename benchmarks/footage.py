@@ -78,7 +78,7 @@ def _frames(clips: int, height: int, width: int) -> Iterator[np.ndarray]:
     """
     rng, room = np.random.default_rng(0), height // 8
     scene = cv2.resize(_scene(rng, 405, 685), (width + room, height + room))
-    noise = rng.integers(_NOISE, size=scene.shape, dtype=np.uint8)
+    noise = rng.integers(_NOISE, size=(height + room, width + room, 3), dtype=np.uint8)
     tints = np.concatenate([np.eye(3), -np.eye(3)]) * _TINT
     scenes = [(scene + tint).clip(0, 255).astype(np.uint8) for tint in tints]
     labelled = actions(clips)

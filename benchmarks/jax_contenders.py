@@ -22,7 +22,7 @@ from egoaco_jax.config import load_config
 from egoaco_jax.data.pipeline import prefetched
 
 # In `fast` on a CPU, a step's frozen layers overlap the rest of the step before, except just after a pause.
-_FAST_STEPS_A_ROUND = 3
+_FAST_STEPS_A_ROUND = 2
 _CLIP_SECONDS = 2.0, 4.5
 
 
@@ -100,8 +100,8 @@ def prediction(turns: Turns, precision: str) -> None:
         "`model.logits`": lambda: model.logits(views),
     }
     printed, ranking, _ = (work() for work in laps.values())
-    both = json.loads(printed)["verbs"], ranking.to_json()["verbs"]
-    turns.ready({"probabilities": [[guess["probability"] for guess in guesses] for guesses in both]})
+    both = json.loads(printed)[0]["verbs"], ranking.to_json()["verbs"]
+    turns.ready({"verbs": np.log([[guess["probability"] for guess in guesses] for guesses in both])})
     while True:
         turns.done({lap: timed(work) for lap, work in laps.items()})
 
@@ -112,8 +112,10 @@ def timeline(turns: Turns, precision: str) -> None:
     def find() -> list[Any]:
         return list(model.timeline(turns.folder / NEW_VIDEO))
 
-    results = {"timeline": footage.by_step(find(), clips)}
-    results["logits"] = _logits(model, footage.still_clips(turns))
+    results = {
+        "timeline": footage.by_step(find(), clips),
+        "logits": _logits(model, footage.still_clips(turns)),
+    }
     turns.repeat(results, find, clips * footage.CLIP_PERIOD / 60)
 
 

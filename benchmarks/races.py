@@ -78,7 +78,7 @@ def _inference(workload: Workload) -> Part:
         contenders.append(Contender("ONNX Runtime", ".runtime_contenders:onnx_runtime", (), EXACT, _ONNX))
         contenders.append(Contender("OpenVINO", ".runtime_contenders:openvino", (), REDUCED, _ONNX))
         rows[:0] = against(FLOAT32, "ONNX Runtime", 1.3), against(FAST, "OpenVINO", 1.3)
-    return Part({name: Race("a view", contenders, 5 if gpu else 7)}, rows)
+    return Part({name: Race("a view", contenders)}, rows)
 
 
 def _recipe(workload: Workload) -> Part:
@@ -99,7 +99,7 @@ def _recipe(workload: Workload) -> Part:
                 Row(f"{name}: the step's speed, over the matrix rate", {name: 1}, best.name, alone.name, 0.4),
                 Row(f"{name}: time with input, over the step alone", {name: 1}, FAST, alone.name, 1.05, True),
             ]
-        races[name] = Race("a view", contenders if gpu else [*contenders, exact], 3 if gpu else 5)
+        races[name] = Race("a view", contenders if gpu else [*contenders, exact], 3 if gpu else 4)
     epochs = dict(zip(races, RECIPE_EPOCHS.values(), strict=True))
     targets = {RELEASED: 3, TUNED: 2} if gpu else {RELEASED: 2, TUNED: 1.2}
     ours = [FAST] if gpu else [FAST, FLOAT32]
@@ -127,7 +127,7 @@ def _laptop(workload: Workload) -> Part:
         Row(f"{name} after a relabelling, against PyTorch from scratch", races, scratch, again, 10),
         Row(f"{name} after a relabelling, against PyTorch with its features kept", races, heads, again),
     ]
-    return Part({name: Race("a run", contenders, 3)}, rows)
+    return Part({name: Race("a run", contenders, 2)}, rows)
 
 
 def _predict(workload: Workload) -> Part:

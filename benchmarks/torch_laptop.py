@@ -148,6 +148,7 @@ def timeline(turns: Turns) -> None:
 def training(turns: Turns) -> None:
     """With nothing to compile, it warms up on a few clips."""
     script, workload, video = Script(turns), turns.workload, turns.folder / LABELLED_VIDEO
+    torch.manual_seed(0)
     script.train(video, footage.actions(footage.SHORT_CLIPS), footage.SHORT_UPDATES)
     found = script.timeline(video, footage.SHORT_CLIPS * footage.CLIP_PERIOD)
     turns.ready({"first": footage.by_step(found, footage.SHORT_CLIPS)})

@@ -37,20 +37,23 @@ class Workload:
     matrix_side: int = 1536
     video_height: int = 720  # the labelled video has half of it
     new_clips: int = 12  # a video has two seconds for each clip
-    labelled_clips: int = 48
+    labelled_clips: int = 40
     temporal_updates: int = 300  # what `laptop` takes for up to six minutes of video
 
     @classmethod
     def choose(cls, gpu: bool, quick: bool) -> "Workload":
         if quick:
-            sizes = {"frames": 3, "size": 64, "memory": 8, "matrix_side": 256, "video_height": 144}
-            amounts = {"input_clips": 8, "new_clips": 6, "labelled_clips": 12, "temporal_updates": 60}
-            return dataclasses.replace(cls(gpu, backbone="resnet18"), **sizes, **amounts)
+            small = cls(
+                gpu, backbone="resnet18", frames=3, size=64, memory=8, matrix_side=256, video_height=144
+            )
+            return dataclasses.replace(
+                small, input_clips=8, new_clips=6, labelled_clips=12, temporal_updates=60
+            )
         if not gpu:
             return cls()
         # Whole multiples of the workers, because they deliver in bursts.
-        steps = {"steps_a_round": CORES, "steps_to_settle": 2 * CORES}
-        return cls(gpu=True, torch_compile=True, batch=32, input_clips=128, matrix_side=8192, **steps)
+        large = cls(gpu=True, torch_compile=True, batch=32, input_clips=128, matrix_side=8192)
+        return dataclasses.replace(large, steps_a_round=CORES, steps_to_settle=2 * CORES)
 
     @property
     def laptop_size(self) -> int:
