@@ -139,7 +139,7 @@ def test_every_step_is_taken_while_the_bucket_is_down(bucket, on_disk, monkeypat
             threading.Timer(2, last_step.set).start()
 
     monkeypatch.setattr(Logs, "write", write_and_note)
-    monkeypatch.setattr(buckets, "PATIENCE_MINUTES", TIMEOUT / 600)
+    monkeypatch.setattr(buckets, "PATIENCE_MINUTES", TIMEOUT / 60)
     main(job_on(on_disk.settings["data.dir"], "gs://bucket/down").flags())
     assert "Trying for up to" in capsys.readouterr().err
     Job(DATA, bucket.copy_out("down", tmp_path / "copy")).assert_same_as(on_disk)
