@@ -29,7 +29,7 @@ from egoaco_jax.data.index import (
 from egoaco_jax.errors import UserError
 from egoaco_jax.files import Location, is_remote, read_or_empty
 
-Folder = TypeVar("Folder", bound=Location)
+Folder = TypeVar("Folder", Path, BucketPath)
 
 
 def archive_path(folder: Folder, fingerprint: str) -> Folder:
@@ -83,8 +83,9 @@ class Places(Generic[Folder]):
     """Every path at which a shard may lie. A path is only ever used for one content."""
 
     def __init__(self, folder: Folder) -> None:
-        self._folder = folder
-        self._listed = folder.sizes() if isinstance(folder, BucketPath) else None  # one request for all
+        self._folder: Folder = folder
+        # One request tells all of a bucket's sizes.
+        self._listed: dict[Any, int] | None = folder.sizes() if isinstance(folder, BucketPath) else None
         self.manifests = known_manifests(folder)
         self.names: dict[str, dict[str, None]] = {}  # Ordered sets, by content.
         for manifest in self.manifests:
