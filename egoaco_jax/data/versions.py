@@ -93,7 +93,7 @@ class Places(Generic[Folder]):
                 self.names.setdefault(shard["content"], {})[shard["file"]] = None
 
     def find(self, content: str, size: int) -> Folder | None:
-        named = (self._folder / name for name in self.names.get(content, ()))
+        named: list[Folder] = [self._folder / name for name in self.names.get(content, ())]
         return next((p for p in (spare_path(self._folder, content), *named) if self._has(p, size)), None)
 
     def _has(self, path: Any, size: int) -> bool:
