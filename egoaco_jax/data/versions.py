@@ -93,8 +93,9 @@ class Places(Generic[Folder]):
                 self.names.setdefault(shard["content"], {})[shard["file"]] = None
 
     def find(self, content: str, size: int) -> Folder | None:
-        named: list[Folder] = [self._folder / name for name in self.names.get(content, ())]
-        return next((p for p in (spare_path(self._folder, content), *named) if self._has(p, size)), None)
+        paths: list[Any] = [spare_path(self._folder, content)]
+        paths += [self._folder / name for name in self.names.get(content, ())]
+        return next((path for path in paths if self._has(path, size)), None)
 
     def _has(self, path: Any, size: int) -> bool:
         return has_size(path, size) if self._listed is None else self._listed.get(path) == size
