@@ -13,6 +13,7 @@ import numpy as np
 import egoaco_jax
 from benchmarks.report import table
 from egoaco_jax.config import load_config
+from egoaco_jax.data_prep import kitchen
 from egoaco_jax.evaluation.metrics import Figure
 from egoaco_jax.evaluation.summary import Evaluation
 
@@ -28,6 +29,15 @@ def _demo(out: Path) -> Train:
     return train
 
 
+def _larger_kitchen(out: Path) -> Path:
+    """The demo's test split, carried on to ten times its length, since one of its 64 clips is 1.6 points."""
+    labels = kitchen.render(out / "videos", train_clips=32, test_clips=10 * kitchen.TEST_CLIPS)
+    prepared = egoaco_jax.prepare(
+        annotations=labels, videos=labels.parent, out=out / "kitchen", short_side=kitchen.HEIGHT
+    )
+    return Path(prepared.path)
+
+
 def _folds(dataset: str, backbone: str, out: Path) -> Train:
     def train(precision: str) -> list[Path]:
         settings = [f"data.dir={dataset}", f"model.backbone={backbone}", f"run.dtype={precision}"]
@@ -37,8 +47,8 @@ def _folds(dataset: str, backbone: str, out: Path) -> Train:
     return train
 
 
-def _exported(run: Path) -> tuple[Evaluation, Evaluation]:
-    cost = egoaco_jax.export(run, run / "export", int8=True, overwrite=True).int8
+def _exported(run: Path, data: Path | None) -> tuple[Evaluation, Evaluation]:
+    cost = egoaco_jax.export(run, run / "export", int8=True, overwrite=True, data=data).int8
     shutil.rmtree(run / "export")
     assert cost
     return cost.float32, cost.int8
@@ -51,11 +61,11 @@ def _pooled(parts: Sequence[Evaluation]) -> str:
     return " / ".join(f"{x:.1f}" for x in top1) + f" ({low:.0f}–{high:.0f})"
 
 
-def _cells(train: Train) -> list[str]:
+def _cells(train: Train, data: Path | None = None) -> list[str]:
     runs = train("float32")
-    exact, int8 = zip(*map(_exported, runs), strict=True)
-    asked = [egoaco_jax.evaluate(run, out=run / "fast.npz", precision="fast") for run in runs]
-    trained = [egoaco_jax.evaluate(run) for run in train("fast")]
+    exact, int8 = zip(*(_exported(run, data) for run in runs), strict=True)
+    asked = [egoaco_jax.evaluate(run, data, out=run / "fast.npz", precision="fast") for run in runs]
+    trained = [egoaco_jax.evaluate(run, data) for run in train("fast")]
     return [str(sum(each.clips for each in exact)), *map(_pooled, (exact, asked, trained, int8))]
 
 
@@ -63,19 +73,16 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("dataset")
     parser.add_argument("out", type=Path)
-    names = ["demo", "dinov2_small", "resnet34"]
-    parser.add_argument("--only", nargs="+", choices=names, default=names)
+    parts: dict[str, Callable[[], list[str]]] = {
+        "demo": lambda: _cells(_demo(args.out / "demo")),
+        "larger_demo": lambda: _cells(_demo(args.out / "demo"), _larger_kitchen(args.out)),
+        "dinov2_small": lambda: _cells(_folds(args.dataset, "dinov2_small", args.out / "dinov2_small")),
+        "resnet34": lambda: _cells(_folds(args.dataset, "resnet34", args.out / "resnet34")),
+    }
+    parser.add_argument("--only", nargs="+", choices=parts, default=list(parts))
     args = parser.parse_args()
     egoaco_jax.tune_process()
-    rows = [
-        [
-            name,
-            *_cells(
-                _demo(args.out / name) if name == "demo" else _folds(args.dataset, name, args.out / name)
-            ),
-        ]
-        for name in args.only
-    ]
+    rows = [[name, *parts[name]()] for name in args.only]
     header = ["Model", "Clips", "`float32`", "Scored in `fast`", "Also trained in `fast`", "`--int8`"]
     print(table("Top-1 of verbs / nouns / actions, with the actions' 95% interval", header, rows))
 
