@@ -1,6 +1,7 @@
 """The data mesh, and moving arrays onto it and between hosts."""
 
 import functools
+import socket
 from collections.abc import Callable
 from typing import Any
 
@@ -10,10 +11,21 @@ from jax.experimental import multihost_utils
 from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec
 from jaxlib import xla_client
 
+from egoaco_jax.errors import UserError
+
 AXIS = "data"
 # The CPU's default order prepares every kernel at once, which triples the memory and gains little time.
 _FRUGAL = {"xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED"}
 _QUICK = {"xla_cpu_opt_preset": "CPU_OPT_PRESET_FAST_COMPILE"}
+
+
+def start_jax() -> str:
+    """Starts JAX unless it is running, and gives its platform. A job's processes have to join first."""
+    try:
+        return jax.default_backend()
+    except (RuntimeError, AssertionError) as error:  # JAX only asserts if it is to use CUDA and has no GPU.
+        cause = str(error) or "JAX_PLATFORMS names a GPU, and there is none. Unset it to use the CPU"
+        raise UserError(f"JAX cannot start on {socket.gethostname()}: {cause}") from None
 
 
 def jit(function: Callable[..., Any], quick: bool = True, **options: Any) -> Any:

@@ -13,6 +13,7 @@ from jax.experimental import multihost_utils
 from egoaco_jax.cluster import gpus
 from egoaco_jax.cluster.launchers import ADDRESS, Launch, find_launch, idle_nodes
 from egoaco_jax.console import say
+from egoaco_jax.devices import start_jax
 from egoaco_jax.errors import UserError
 from egoaco_jax.failures import abort
 
@@ -78,15 +79,9 @@ def _check_free(port: int) -> None:
 
 
 def _start_jax(expects_gpus: bool) -> None:
-    host = socket.gethostname()
-    try:
-        platform = jax.default_backend()
-    except (RuntimeError, AssertionError) as error:  # JAX only asserts if it is to use CUDA and has no GPU.
-        cause = str(error) or "JAX_PLATFORMS names a GPU, and there is none. Unset it to use the CPU"
-        raise UserError(f"JAX cannot start on {host}: {cause}") from None
-    if expects_gpus and platform == "cpu":
+    if start_jax() == "cpu" and expects_gpus:
         raise UserError(
-            f"the job was given GPUs on {host}, but this JAX cannot use them. "
+            f"the job was given GPUs on {socket.gethostname()}, but this JAX cannot use them. "
             "Install egoaco-jax with its [cuda] extra, or set JAX_PLATFORMS=cpu to leave them idle"
         )
 

@@ -8,6 +8,7 @@ from etils import epath
 from egoaco_jax.config_checks import check_config
 from egoaco_jax.data_prep.tables import read_table, read_text
 from egoaco_jax.description import Description
+from egoaco_jax.devices import start_jax
 from egoaco_jax.errors import UserError
 from egoaco_jax.files import absolute, on_disk
 from egoaco_jax.store.authors import Checkpoint
@@ -36,6 +37,7 @@ def import_checkpoint(
         on_disk(file, "what is imported")
     folder = absolute(out)
     check_destination(folder, overwrite)
+    start_jax()
     state = Checkpoint(read_state_dict(Path(checkpoint)), str(checkpoint))
     config, counts = state.config(), state.class_counts
     config.data.frames = frames

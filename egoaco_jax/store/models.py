@@ -7,6 +7,7 @@ import re
 from etils import epath
 
 from egoaco_jax.description import Description
+from egoaco_jax.devices import start_jax
 from egoaco_jax.errors import UserError
 from egoaco_jax.files import absolute
 from egoaco_jax.store.downloads import in_brief
@@ -23,6 +24,7 @@ from egoaco_jax.weights import Weights
 
 def read_model(source: epath.PathLike, precision: str | None = None) -> tuple[Description, Weights]:
     """A folder by that name is preferred to a Hugging Face model. No code in it is run."""
+    start_jax()
     description, weights = _read(source)
     return description.with_precision(precision), weights
 

@@ -12,7 +12,7 @@ from egoaco_jax.config_checks import check_batch, check_config
 from egoaco_jax.console import say
 from egoaco_jax.data.dataset import open_dataset
 from egoaco_jax.description import Description
-from egoaco_jax.devices import AXIS
+from egoaco_jax.devices import AXIS, start_jax
 from egoaco_jax.errors import UserError
 from egoaco_jax.store.feature_shards import REMEDY, free_bytes, store_folder
 from egoaco_jax.store.frozen import FrozenStages
@@ -77,6 +77,7 @@ class Plan:
 def plan(config: ConfigDict, devices: int | None = None, memory: bool = True) -> Plan:
     """For `devices` of this machine's kind. Measuring `memory` compiles each stage."""
     check_config(config)
+    start_jax()
     count = jax.device_count() if devices is None else devices
     if count < 1:
         raise UserError("--devices must be at least 1")
