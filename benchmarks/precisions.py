@@ -31,7 +31,7 @@ def _demo(out: Path) -> Train:
 
 def _larger_kitchen(out: Path) -> Path:
     """The demo's test split, carried on to ten times its length, since one of its 64 clips is 1.6 points."""
-    labels = kitchen.render(out / "videos", train_clips=32, test_clips=10 * kitchen.TEST_CLIPS)
+    labels = kitchen.render(out / "videos", train_clips=32, test_sets=10)
     prepared = egoaco_jax.prepare(
         annotations=labels, videos=labels.parent, out=out / "kitchen", short_side=kitchen.HEIGHT
     )

@@ -151,12 +151,12 @@ def _point(xy: np.ndarray) -> tuple[int, int]:
     return round(xy[0]), round(xy[1])
 
 
-def render(folder: Path, train_clips: int, test_clips: int = TEST_CLIPS) -> Path:
+def render(folder: Path, train_clips: int, test_sets: int = 1) -> Path:
     """Writes the videos, and last the CSV, whose path it returns."""
     folder.mkdir(parents=True, exist_ok=True)
     (folder / "segments.csv").unlink(missing_ok=True)  # It must not outlive the videos that it describes.
     rows: list[tuple[object, ...]] = [("video", "start", "stop", "verb", "noun", "split")]
-    for split, count in (("train", train_clips), ("test", test_clips), ("reversed", TEST_CLIPS)):
+    for split, count in (("train", train_clips), ("test", test_sets * TEST_CLIPS), ("reversed", TEST_CLIPS)):
         remaining = scenes(split, count)
         for number in range(-(-count // _CLIPS_A_VIDEO)):
             name, clips = f"{split}{number}.mp4", list(itertools.islice(remaining, _CLIPS_A_VIDEO))
