@@ -6,32 +6,29 @@ step on each core, so that a step's features never depend on the rest of its bat
 
 from __future__ import annotations
 
-import contextlib
 import functools
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 from typing import Any
 
 import cv2
 import jax
 import numpy as np
-from etils import epath
 
 from egoaco_jax.console import say
 from egoaco_jax.cores import usable_cores
 from egoaco_jax.data.views import Views
 from egoaco_jax.description import Description
-from egoaco_jax.files import cache_folder, write_atomically
 from egoaco_jax.models.recognizer import Inputs, Recognizer
 from egoaco_jax.precision import has_vnni
 from egoaco_jax.store.frozen import FrozenStages
 from egoaco_jax.store.onnx.nodes import Untranslatable, ancestors, any_number_of, placeholder
 from egoaco_jax.store.onnx.runtime import session
+from egoaco_jax.store.program_cache import cached_program
 from egoaco_jax.weights import Weights
 
 FORMAT_VERSION = 1  # Raise it when the same stages would be quantised otherwise.
-_PROGRAMS_KEPT = 16
+_MOST_BYTES = 2_000_000_000  # of weights, in an ONNX program
 _PATTERNS = 12
 _HEADROOM = 2.5  # Patterns drive the early layers as hard as footage does, and the last about half as hard.
 
@@ -49,34 +46,26 @@ class IntegerStages:
     ) -> IntegerStages:
         """By default, the whole backbone."""
         depth = len(description.backbone.stages) if depth is None else depth
-        if not (depth and suits_integers(description, model)):
+        if not (depth and _suits_integers(description, model)):
             return cls()
         return cls.in_place_of(FrozenStages(description, model, weights, depth), weights)
 
     @classmethod
     def in_place_of(cls, frozen: FrozenStages, weights: Weights) -> IntegerStages:
-        if not suits_integers(frozen.description, frozen.model):
+        size = sum(x.nbytes for x in frozen.own_weights(weights))
+        if size > _MOST_BYTES or not _suits_integers(frozen.description, frozen.model):
             return cls()
-        bits = _bits()
-        name = f"{frozen.folder_name(weights)}-int{bits}-{FORMAT_VERSION}"
-        file = cache_folder() / "int8" / f"{name}.onnx"
-        with contextlib.suppress(OSError):
-            program = file.read_bytes()
-            file.touch()
-            return cls(frozen, program, name)
+        name = f"{frozen.folder_name(weights)}-int{_bits()}-{FORMAT_VERSION}"
         try:
-            program = _quantised(frozen, weights, bits)
+            return cls(frozen, cached_program(name, lambda: _quantised(frozen, weights)), name)
         except Untranslatable as error:
             say(f"The backbone stays in float32: it uses {error.operation}, which has no form in ONNX.")
             return cls()
-        with contextlib.suppress(OSError):  # The cache only saves a few seconds.
-            _keep(file, program)
-        return cls(frozen, program, name)
 
     @classmethod
     def afresh(cls, frozen: FrozenStages, weights: Weights) -> IntegerStages:
         """Without reading or writing the cache."""
-        return cls(frozen, _quantised(frozen, weights, _bits()))
+        return cls(frozen, _quantised(frozen, weights))
 
     def __call__(self, inputs: Inputs) -> Inputs:
         """From uint8 [..., T·snippet, H, W, 3] to arrays [..., T, ...]."""
@@ -100,7 +89,7 @@ class IntegerStages:
         return session(self._program, threads=1)
 
 
-def suits_integers(description: Description, model: Recognizer) -> bool:
+def _suits_integers(description: Description, model: Recognizer) -> bool:
     """Flow is too faint for ranges that patterns set, and gates between frames leave no step on its own."""
     return description.arithmetic.int8 and description.views.streams == ("rgb",) and model.encodes_steps_alone
 
@@ -109,7 +98,7 @@ def _bits() -> int:
     return 8 if has_vnni() else 7
 
 
-def _quantised(frozen: FrozenStages, weights: Weights, bits: int) -> bytes:
+def _quantised(frozen: FrozenStages, weights: Weights) -> bytes:
     from egoaco_jax.store.onnx.int8 import quantised
     from egoaco_jax.store.onnx.programs import one_by_one
     from egoaco_jax.store.onnx.protos import model_proto
@@ -120,7 +109,7 @@ def _quantised(frozen: FrozenStages, weights: Weights, bits: int) -> bytes:
         one_by_one(encode, frozen.model.clone(products="highest"), weights, {"rgb": rgb})
     )
     program = model_proto([rgb], {f"features{i}": x for i, x in enumerate(features)}, {}, ancestors(features))
-    return quantised(program, _patterns(*rgb.shape[1:3]), bits, _HEADROOM).SerializeToString()
+    return quantised(program, _patterns(*rgb.shape[1:3]), _bits(), _HEADROOM).SerializeToString()
 
 
 def _patterns(snippet: int, size: int) -> Iterator[Views]:
@@ -130,9 +119,3 @@ def _patterns(snippet: int, size: int) -> Iterator[Views]:
         squares = rng.integers(64, 192, (2 + 2 * number, 2 + 2 * number, 3), np.uint8)
         picture = cv2.resize(squares, (size, size), interpolation=cv2.INTER_NEAREST)
         yield {"rgb": np.array([[np.roll(picture, number * frame, 1) for frame in range(snippet)]])}
-
-
-def _keep(file: Path, program: bytes) -> None:
-    write_atomically(epath.Path(file), program)
-    for old in sorted(file.parent.glob("*.onnx"), key=lambda each: each.stat().st_mtime)[:-_PROGRAMS_KEPT]:
-        old.unlink()

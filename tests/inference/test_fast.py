@@ -14,7 +14,7 @@ from egoaco_jax.backbones.dinov2 import dinov2
 from egoaco_jax.evaluation.scores import Scores
 from egoaco_jax.files import cache_folder
 from egoaco_jax.inference.model import Model
-from egoaco_jax.store import integer_stages
+from egoaco_jax.store import integer_stages, program_cache
 from egoaco_jax.store.integer_stages import IntegerStages
 from tests.inference.helpers import describe, drifting_colours, random_weights
 
@@ -122,7 +122,7 @@ def test_a_sliding_window_gives_the_same_timeline(fast, model, video):
 @slow
 def test_programs_are_kept_for_their_own_weights_and_the_oldest_go(fast, tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
-    monkeypatch.setattr(integer_stages, "_PROGRAMS_KEPT", 1)
+    monkeypatch.setattr(program_cache, "_PROGRAMS_KEPT", 1)
     weights, frames = random_weights(fast.description), {"rgb": clips(fast.description)}
 
     def stages(weights):
@@ -135,6 +135,16 @@ def test_programs_are_kept_for_their_own_weights_and_the_oldest_go(fast, tmp_pat
     other = stages({name: 2 * x if "stem" in name else x for name, x in weights.items()})
     assert not np.allclose(other(frames)["rgb"], first)
     assert [file.stem for file in (cache_folder() / "int8").iterdir()] == [other.name]
+
+
+@pytest.mark.parametrize("damage", [lambda content: b"", lambda content: b"P" + content[1:]])
+def test_a_damaged_program_is_made_again(damage, tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    assert program_cache.cached_program("a", lambda: b"program") == b"program"
+    assert program_cache.cached_program("a", lambda: b"another") == b"program"
+    (file,) = (cache_folder() / "int8").iterdir()
+    file.write_bytes(damage(file.read_bytes()))
+    assert program_cache.cached_program("a", lambda: b"another") == b"another"
 
 
 @pytest.mark.parametrize("family", ["two_stream", "hf_tsn"])
