@@ -120,7 +120,7 @@ class _Job:
             if any(shard.key not in receipts for shard in own_shards):
                 raise UserError(f"another `prepare` changed {out} meanwhile: run this command again")
             if waiting := len(shards) - len(receipts):
-                console.say(f"This part is done, and {waiting} shards of other parts are not.")
+                console.say(f"This part is done. Shards that other parts have yet to finish: {waiting}.")
                 return False
             if not doubtful:
                 self._publish(videos, watching, receipts, damaged)

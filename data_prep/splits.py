@@ -82,13 +82,13 @@ def _announce(labelled: list[Segment], held_out: Collection[str], memory: Memory
         )
     if held_out:
         console.say(
-            f"There is no split column: {len(held_out)} of {len(videos)} videos go to validation."
+            f"No splits are given, so {len(held_out)} of {len(videos)} videos go to validation."
             + listing(sorted(held_out), limit=10)
         )
     elif videos:
         earlier = ", or has been in `train` in this dataset" if memory.trained else ""
         console.say(
-            "There is no split column, and no video can be held out, so all go to train: each recording has "
+            "No splits are given, and no video can be held out, so all go to train: each recording has "
             f"the only examples of some class{earlier}. To hold some out, add another recording of the "
-            "same classes, or a split column."
+            "same classes, or use a table with a split column."
         )

@@ -61,8 +61,8 @@ def choose_split(
     split = split or held_out_split(description.config, dataset)
     if split is None:
         raise UserError(
-            f"{dataset.path} has no validation or test split. Hold some videos out with the CSV's split "
-            f"column, or choose a --split: {', '.join(dataset)}"
+            f"{dataset.path} has no validation or test split. Hold some videos out with the table's split "
+            f"column, let `egoaco crossval` hold out each in turn, or choose a --split: {', '.join(dataset)}"
         )
     _check_classes(description, dataset[split])
     check_inputs(description, dataset, dataset[split])

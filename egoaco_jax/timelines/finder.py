@@ -49,7 +49,7 @@ class TimelineFinder:
         segments = self._window.segments(clip, name, window, stride, threshold, on_attention)
         if not (self.has_head or self._has_explained):
             unfinished = " If its training was stopped, resume it." * self.description.config.timeline.train
-            say(f"{_NO_HEAD}, so a sliding window finds its timeline, and names background too.{unfinished}")
+            say(f"{_NO_HEAD}, so a sliding window finds its timeline, with no background.{unfinished}")
             self._has_explained = True
         return segments
 

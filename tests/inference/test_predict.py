@@ -80,7 +80,7 @@ def test_an_unlabelled_split_gets_scores_and_no_accuracy(egoaco, run, tmp_path):
 
 def test_a_dataset_with_nothing_held_out_says_how_to_hold_some_out(egoaco, run, video):
     lone = prepare_rows(video.parents[1], ["a.mp4,0,1,take,pan,train"], "--short-side", 48, out="lone")
-    with pytest.raises(SystemExit, match=r"no validation or test split.*split column"):
+    with pytest.raises(SystemExit, match=r"no validation or test split.*split column.*crossval"):
         egoaco("evaluate", run, "--data", lone.path)
 
 
