@@ -11,4 +11,5 @@ from egoaco_jax.config import load_config
 def get_config() -> ConfigDict:
     config = load_config("laptop")
     config.model.backbone = "dinov2_base"
+    config.run.dtype = "auto"
     return config
