@@ -1,6 +1,8 @@
 """Fits a temporal head to descriptors and their labels. It takes seconds, so it keeps no checkpoints."""
 
+import functools
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 import flax.linen as nn
@@ -12,6 +14,7 @@ from jax import Array
 
 from egoaco_jax import devices
 from egoaco_jax.console import progress
+from egoaco_jax.cores import usable_cores
 from egoaco_jax.errors import UserError
 from egoaco_jax.models.temporal import TEMPORAL, Member, TemporalSettings
 from egoaco_jax.training.temporal_data import StepLabels
@@ -19,6 +22,7 @@ from egoaco_jax.vocabulary import Vocabulary
 from egoaco_jax.weights import Weights, as_part, flatten
 
 _WINDOWS = 8  # in a batch
+_UPDATES_AT_ONCE = 10  # of each network, between two looks at signals
 _LEARNING_RATE, _WEIGHT_DECAY, _WARM_UP = 5e-3, 0.3, 10
 _LABEL_SMOOTHING, _STEADINESS, _NOUN_SHARE = 0.1, 0.15, 0.5
 # Against learning a video by heart: a window moves by how two steps of a class differ, and another shows.
@@ -60,19 +64,28 @@ def fit(
         one, other = descriptors[labels.alike(_WINDOWS, rng)][:, :, None]
         return Batch(descriptors[steps], steps >= 0, labels.classes[steps], one - other)
 
-    members, learn_nouns = [], settings.learn_nouns(vocabulary)
-    with progress("temporal head", len(learn_nouns) * updates, "updates") as bar:
-        for number, learns_nouns in enumerate(learn_nouns):
-            rng = np.random.default_rng([seed, number])
-            state = start(rng.integers(2**31))
-            for step in range(updates):
-                following = batch(rng)  # while the update before it runs
-                state = jax.block_until_ready(state)
-                state = update(state, following, rarity, learns_nouns, _learning_rate(step, updates))
-                bar.update()
-                on_progress()
-            members.append(jax.device_get(state[0]))
-    stacked = jax.tree.map(lambda *each: np.stack(each), *members)
+    learn_nouns = settings.learn_nouns(vocabulary)
+    rngs = [np.random.default_rng([seed, number]) for number in range(len(learn_nouns))]
+    members = [start(rng.integers(2**31)) for rng in rngs]
+
+    def advance(steps: range, state: Any, rng: np.random.Generator, learns_nouns: bool) -> Any:
+        for step in steps:
+            following = batch(rng)  # while the update before it runs
+            state = jax.block_until_ready(state)
+            state = update(state, following, rarity, learns_nouns, _learning_rate(step, updates))
+        return state
+
+    # One network is too small to keep two cores busy.
+    with (
+        ThreadPoolExecutor(usable_cores()) as pool,
+        progress("temporal head", len(members) * updates, "updates") as bar,
+    ):
+        for first in range(0, updates, _UPDATES_AT_ONCE):
+            steps = range(first, min(first + _UPDATES_AT_ONCE, updates))
+            members = list(pool.map(functools.partial(advance, steps), members, rngs, learn_nouns))
+            bar.update(len(members) * len(steps))
+            on_progress()
+    stacked = jax.tree.map(lambda *each: np.stack(each), *(jax.device_get(state[0]) for state in members))
     weights = flatten({"params": {"members": stacked}, "batch_stats": {"mean": mean, "scale": scale}})
     if not all(np.isfinite(value).all() for value in weights.values()):
         raise UserError("the temporal head cannot be trained: the model's descriptors are not finite")
