@@ -48,6 +48,12 @@ def egoaco(capsys):
     return run
 
 
+@pytest.fixture
+def tiny_in_int8(monkeypatch):
+    """`fast` would leave the tests' small backbones in float32."""
+    monkeypatch.setattr("egoaco_jax.store.integer_stages._FEWEST_BYTES", 0)
+
+
 @pytest.fixture(scope="session")
 def faults():
     """Small synthetic tables and videos, each with a trap."""

@@ -28,7 +28,8 @@ from egoaco_jax.store.program_cache import cached_program
 from egoaco_jax.weights import Weights
 
 FORMAT_VERSION = 1  # Raise it when the same stages would be quantised otherwise.
-_MOST_BYTES = 2_000_000_000  # of weights, in an ONNX program
+# Of weights. A smaller network gains no time, and its few channels lose accuracy. A larger one fits no file.
+_FEWEST_BYTES, _MOST_BYTES = 1_000_000, 2_000_000_000
 _PATTERNS = 12
 _HEADROOM = 2.5  # Patterns drive the early layers as hard as footage does, and the last about half as hard.
 
@@ -53,7 +54,7 @@ class IntegerStages:
     @classmethod
     def in_place_of(cls, frozen: FrozenStages, weights: Weights) -> IntegerStages:
         size = sum(x.nbytes for x in frozen.own_weights(weights))
-        if size > _MOST_BYTES or not _suits_integers(frozen.description, frozen.model):
+        if not _FEWEST_BYTES <= size <= _MOST_BYTES or not _suits_integers(frozen.description, frozen.model):
             return cls()
         name = f"{frozen.folder_name(weights)}-int{_bits()}-{FORMAT_VERSION}"
         try:

@@ -101,7 +101,8 @@ def test_a_job_that_is_requeued_and_then_runs_out_of_time_ends_with_the_same_wei
         assert slurm.field(number, "JobState") == "PENDING", output.read_text()
 
     def start_again():
-        slurm.run("scontrol", "update", f"JobId={number}", "StartTime=now", "TimeLimit=60")
+        # Slurm's own pause is two minutes. With none, the last start may not be over on the nodes.
+        slurm.run("scontrol", "update", f"JobId={number}", "StartTime=now+5", "TimeLimit=60")
 
     interrupt("requeue", number)
     shutil.rmtree(tmp_path / "homes" / "1")  # as on another node

@@ -18,6 +18,7 @@ from egoaco_jax.store import integer_stages, program_cache
 from egoaco_jax.store.integer_stages import IntegerStages
 from tests.inference.helpers import describe, drifting_colours, random_weights
 
+pytestmark = pytest.mark.usefixtures("tiny_in_int8")
 slow = pytest.mark.slow
 PROCESSORS = {"Zen 3": {"avx2"}, "Zen 5": {"avx2", "avx512_bf16", "avx512_vnni"}}
 _OWN_FLAGS = precision._processor_flags()

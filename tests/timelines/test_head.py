@@ -203,7 +203,7 @@ def test_without_background_the_window_slides_and_says_so_once(folder, tmp_path,
     assert capsys.readouterr().err.count("sliding window") == 1
 
 
-def test_fast_finds_the_same_timeline(trained, tracking, folder):
+def test_fast_finds_the_same_timeline(trained, tracking, folder, tiny_in_int8):
     fast = list(egoaco_jax.load(trained, "fast").timeline(folder / "new.mp4"))
     assert_found(fast, script(1, 40))
     assert fast != list(tracking.timeline(folder / "new.mp4"))

@@ -9,7 +9,7 @@ from egoaco_jax.weights import nest
 from tests.helpers import random_inputs, random_like, tiny
 from tests.training.jobs import Job
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("tiny_in_int8")]
 
 
 @pytest.mark.parametrize("cached_views", [0, 2])

@@ -51,10 +51,10 @@ def test_a_damaged_validation_shard_costs_no_step(job, egoaco, faults, tmp_path)
 def test_sigterm_does_not_wait_for_validation_which_the_resumed_run_makes_up(job, egoaco, monkeypatch):
     score, batches = Scorer.__call__, []
 
-    def interrupted(scorer, weights, clips, on_batch):
+    def interrupted(scorer, weights, clips, on_batch, integers):
         assert job.steps() == [2]
         signal.raise_signal(signal.SIGTERM)
-        return score(scorer, weights, clips, lambda: (batches.append(1), on_batch()))
+        return score(scorer, weights, clips, lambda: (batches.append(1), on_batch()), integers)
 
     with monkeypatch.context() as patch, pytest.raises(SystemExit, match="143"):
         patch.setattr(Scorer, "__call__", interrupted)
