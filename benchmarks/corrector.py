@@ -3,20 +3,9 @@
 import collections
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
 
 from benchmarks.browser import ReviewPage, Selected
-
-
-class Action(NamedTuple):
-    start: float
-    stop: float
-    verb: str
-    noun: str
-
-    @property
-    def name(self) -> str:
-        return f"{self.verb} {self.noun}"
+from benchmarks.footage import Action
 
 
 def _overlap(a: Action | Selected, b: Action | Selected) -> float:
@@ -52,7 +41,7 @@ class Corrector:
             self._page.type_class(f"{action.verb}, {action.noun}")
             return action.stop
         # Moving a boundary covers the lesser drafts of the same action.
-        self._select(max(own, key=lambda draft: (draft.name == action.name, _overlap(draft, action))))
+        self._select(max(own, key=lambda draft: (draft.name == action.action, _overlap(draft, action))))
         later = [other for other in self._truth if other.start > action.start]
         if later and self._belongs(self._page.selected, later[0]):
             self._seek(action.stop)
@@ -69,14 +58,14 @@ class Corrector:
 
     def _label(self, action: Action) -> None:
         offered = self._page.page.locator("#choices .name").all_text_contents()
-        if self._page.selected.name == action.name:
+        if self._page.selected.name == action.action:
             self._seek((action.start + action.stop) / 2)
             self._page.press("r")
             self._page.wait_for_picture()
             self._page.press("Enter")
             self.accepted += 1
-        elif action.name in offered:
-            self._edit("relabel by one key", str(offered.index(action.name) + 1))
+        elif action.action in offered:
+            self._edit("relabel by one key", str(offered.index(action.action) + 1))
         else:
             self._edit("relabel by typing", "c")
             self._page.type_class(f"{action.verb}, {action.noun}")

@@ -20,7 +20,8 @@ from pathlib import Path
 import egoaco_jax
 from benchmarks.browser import ReviewPage, chromium
 from benchmarks.commands import egoaco
-from benchmarks.corrector import Action, Corrector
+from benchmarks.corrector import Corrector
+from benchmarks.footage import Action
 from benchmarks.report import table
 from egoaco_jax.video.probe import probe
 
