@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.cluster.slurm import running_slurm, wait_until
+from tests.cluster.slurm import NODES, running_slurm, wait_until
 from tests.loopback import loopback_only
 from tests.training.jobs import TIMEOUT, Job
 
@@ -101,7 +101,7 @@ def test_a_job_that_is_requeued_and_then_runs_out_of_time_ends_with_the_same_wei
         assert slurm.field(number, "JobState") == "PENDING", output.read_text()
 
     def start_again():
-        # Slurm's own pause is two minutes. With none, the last start may not be over on the nodes.
+        # Slurm's own pause is two minutes. A node refuses a job in the second in which it ended it.
         slurm.run("scontrol", "update", f"JobId={number}", "StartTime=now+5", "TimeLimit=60")
 
     interrupt("requeue", number)
@@ -141,17 +141,19 @@ joining.join_cluster()
 ordinals = jax.config.values["jax_cuda_visible_devices"].split(",")
 os.write(1, f"taken {jax.process_count()} {' '.join(seen[int(i)] for i in ordinals)}\\n".encode())
 """
+# Left to choose, Slurm takes the other node whenever the last job is still leaving this one.
+NODE_A = f"--nodes=1 --nodelist={NODES[0]}"
 
 
 @pytest.mark.parametrize(
     ("launch", "expected"),
     [
         ("srun --nodes=2 --ntasks-per-node=1 --gpus-per-node=2", ["a0 a1", "b0 b1"]),
-        ("srun --nodes=1 --ntasks-per-node=2 --gpus-per-node=2", ["a0", "a1"]),
-        ("srun --nodes=1 --ntasks-per-node=2 --gpus-per-task=1", ["a0", "a1"]),
+        (f"srun {NODE_A} --ntasks-per-node=2 --gpus-per-node=2", ["a0", "a1"]),
+        (f"srun {NODE_A} --ntasks-per-node=2 --gpus-per-task=1", ["a0", "a1"]),
         ("mpirun -n 2 -x CUDA_VISIBLE_DEVICES=0,1,2,3", ["a0 a1", "a2 a3"]),
         (
-            "salloc --nodes=1 --gpus-per-node=2 mpirun -n 2 -x JAX_COORDINATOR_ADDRESS=127.0.0.1:29501",
+            f"salloc {NODE_A} --gpus-per-node=2 mpirun -n 2 -x JAX_COORDINATOR_ADDRESS=127.0.0.1:29501",
             ["a0", "a1"],
         ),
     ],
