@@ -51,13 +51,14 @@ class Linear(nn.Module):
     inputs: int
     outputs: int
     kernel_init: Initializer
+    form: Callable[[Array, Array], Array] = jnp.matmul
 
     def setup(self) -> None:
         self.kernel = self.param("kernel", self.kernel_init, (self.inputs, self.outputs))
         self.bias = self.param("bias", nn.initializers.zeros, (self.outputs,))
 
     def __call__(self, x: Array) -> Array:
-        return x @ self.kernel + self.bias
+        return self.form(x, self.kernel) + self.bias
 
 
 def centred(module: nn.Module, x: Array, branch: str, form: Formulation) -> Array:

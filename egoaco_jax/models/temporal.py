@@ -9,7 +9,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from egoaco_jax.models.layers import linear_init
+from egoaco_jax.models.layers import Linear, linear_init
+from egoaco_jax.ops.products import exact_product
 from egoaco_jax.vocabulary import Vocabulary
 
 TEMPORAL = "temporal"  # its name among a model's weights
@@ -58,13 +59,14 @@ class Member(nn.Module):
         planes, steps, real = self.settings.planes, x.shape[1], is_real[..., None]
 
         def dense(name: str, size: int, x: Array) -> Array:
-            return nn.Dense(size, precision="highest", kernel_init=linear_init(), name=name)(x)
+            layer = Linear(x.shape[-1], size, linear_init(), exact_product, name=name)
+            return layer(x.reshape(-1, x.shape[-1])).reshape(*x.shape[:-1], size)
 
         def dropped(x: Array, rate: float, stream: int, shape: tuple[int, ...]) -> Array:
             if dropout_key is None:
                 return x
-            bits = jax.random.bits(jax.random.fold_in(dropout_key, stream), shape, jnp.uint8)
-            return x * (bits >= 256 * rate) / (1 - rate)
+            drawn = _random_bytes(jax.random.fold_in(dropout_key, stream), shape)
+            return x * (drawn >= 256 * rate) / (1 - rate)
 
         x = dropped(x, _INPUT_DROPOUT, 0, (len(x), 1, x.shape[-1]))
         y = dense("narrow", planes, x) * real
@@ -108,3 +110,9 @@ class TemporalHead(nn.Module):
 
 def _consensus(logits: Array) -> Array:
     return nn.log_softmax(logits.mean(0))
+
+
+def _random_bytes(key: Array, shape: tuple[int, ...]) -> Array:
+    """Four from each word, where JAX would draw a word for each."""
+    words = jax.random.bits(key, (*shape[:-1], -(-shape[-1] // 4)), jnp.uint32)
+    return jnp.concatenate([words >> shift & 255 for shift in (0, 8, 16, 24)], -1)[..., : shape[-1]]

@@ -92,17 +92,21 @@ class StepLabels:
         middle = rng.uniform(0, len(self.classes))
         run = int(self.starts.searchsorted(middle, "right")) - 1
         later = self._played(run, middle, length - length // 2, rng, 1)
-        return np.concatenate([self._played(run, middle - 1, length // 2, rng, -1)[::-1], later])
+        return np.array(self._played(run, middle - 1, length // 2, rng, -1)[::-1] + later)
 
-    def _played(self, run: int, at: float, length: int, rng: np.random.Generator, way: int) -> np.ndarray:
+    def _played(self, run: int, at: float, length: int, rng: np.random.Generator, way: int) -> list[int]:
         """Forwards or backwards from `at`."""
-        steps, filled = np.full(length, -1), 0
+        steps: list[int] = []
         while True:
-            edge, speed = run + (way > 0), rng.uniform(*_SPEEDS)
-            count = min(length - filled, max(0, math.ceil(way * (self.starts[edge] - at) / speed)))
-            steps[filled : filled + count] = at + way * speed * np.arange(count)
-            filled += count
-            if filled == length or self.opens_stretch[edge]:
-                return steps
+            edge, speed = run + (way > 0), _uniform(rng, *_SPEEDS)
+            count = min(length - len(steps), math.ceil(way * (self.starts.item(edge) - at) / speed))
+            steps += [int(at + way * speed * i) for i in range(count)]
+            if len(steps) == length or self.opens_stretch[edge]:
+                return steps + [-1] * (length - len(steps))
             run = int(rng.integers(len(self.starts) - 1)) if rng.random() < _JUMPS else run + way
-            at = self.starts[run + (way < 0)] + way * rng.uniform(0.01, 0.99)
+            at = self.starts.item(run + (way < 0)) + way * _uniform(rng, 0.01, 0.99)
+
+
+def _uniform(rng: np.random.Generator, least: float, most: float) -> float:
+    """Several times as quick as `rng.uniform` for a single number."""
+    return least + (most - least) * rng.random()

@@ -16,12 +16,12 @@ import onnx
 from onnx import numpy_helper
 
 from egoaco_jax.data.views import Views
+from egoaco_jax.ops.products import NARROW
 from egoaco_jax.store.onnx.protos import BACKBONE
 from egoaco_jax.store.onnx.runtime import runtime
 
 _BETWEEN_CONVOLUTIONS = ("Add", "AveragePool", "Concat", "MaxPool", "Relu", "Reshape", "Slice", "Transpose")
 _CONVOLUTIONAL = ["Conv", *_BETWEEN_CONVOLUTIONS]
-_NARROW = 64  # a matrix with a shorter side gains nothing
 _MIXED = 32  # channels. Mixing them halves the error of DINOv2's features, for a tenth more time
 
 
@@ -87,7 +87,7 @@ def _choose(program: onnx.ModelProto) -> tuple[list[str], list[str]]:
         follows = node.op_type in _BETWEEN_CONVOLUTIONS and any(name in convolutions for name in node.input)
         if follows or (is_layer and reads_features and node.op_type == "Conv"):
             convolutions[node.name] = None  # a node is named as its output is
-        elif is_layer and reads_features and min(shapes[node.input[1]]) >= _NARROW:
+        elif is_layer and reads_features and min(shapes[node.input[1]]) >= NARROW:
             products.append(node.name)
     return list(convolutions), products
 
