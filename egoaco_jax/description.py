@@ -197,7 +197,7 @@ class Description:
     def abstract_weights(self) -> Weights:
         """Every weight's shape and dtype, without computing any. A stage's settings may leave some unused."""
         model = dataclasses.replace(self, step=None).build_model()
-        weights = flatten(jax.eval_shape(model.init, jax.random.key(0), self.abstract_inputs(1)))
+        weights = flatten(jax.eval_shape(model.init, _any_key(), self.abstract_inputs(1)))
         return weights | self.abstract_temporal_weights()
 
     def abstract_temporal_weights(self) -> Weights:
@@ -205,7 +205,7 @@ class Description:
             return {}
         inputs = jax.ShapeDtypeStruct((1, 1, self.temporal.inputs), jnp.float32), np.ones((1, 1), bool)
         head = TemporalHead(self.temporal, self.vocabulary)
-        return as_part(flatten(jax.eval_shape(head.init, jax.random.key(0), *inputs)), TEMPORAL)
+        return as_part(flatten(jax.eval_shape(head.init, _any_key(), *inputs)), TEMPORAL)
 
     def to_json(self) -> dict[str, Any]:
         config = config_to_json(self.config)
@@ -234,3 +234,8 @@ class Description:
             Calibration.from_json(stored["calibration"]) if stored.get("calibration") else None,
             TemporalSettings(**stored["temporal"]) if stored.get("temporal") else None,
         )
+
+
+def _any_key() -> jax.ShapeDtypeStruct:
+    """A real one would be compiled for, in every command that opens a model."""
+    return jax.eval_shape(jax.random.key, 0)

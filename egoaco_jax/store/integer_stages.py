@@ -1,7 +1,7 @@
 """A model's frozen stages in 8-bit integers, which is what `fast` makes of them on a CPU.
 
-Their JAX program is translated, quantised, and kept in the cache folder. ONNX Runtime then runs one time
-step on each core, so that a step's features never depend on the rest of its batch.
+Their JAX program is translated, quantised, and kept in the cache folder. Each core then runs its own time
+steps in ONNX Runtime. A step's features never depend on the rest of its batch.
 """
 
 from __future__ import annotations
@@ -30,6 +30,8 @@ from egoaco_jax.weights import Weights
 FORMAT_VERSION = 1  # Raise it when the same stages would be quantised otherwise.
 # Of weights. A smaller network gains no time, and its few channels lose accuracy. A larger one fits no file.
 _FEWEST_BYTES, _MOST_BYTES = 1_000_000, 2_000_000_000
+_FRAMES_AT_ONCE = 4  # on one core, which then fetches each kernel from memory once for all of them
+_HAS_FIXED_RANGES = "has_fixed_ranges"  # in a program's metadata
 _PATTERNS = 12
 _HEADROOM = 2.5  # Patterns drive the early layers as hard as footage does, and the last about half as hard.
 
@@ -73,17 +75,23 @@ class IntegerStages:
         if not self._frozen:
             return inputs
         frames, run = np.asarray(inputs["rgb"]), self._session.run
-        steps = frames.reshape(-1, *self._frozen.settings.shapes(1)["rgb"])
+        steps = frames.reshape(-1, *self._frozen.settings.shapes()["rgb"])
         leading = *frames.shape[:-4], frames.shape[-4] // self._frozen.settings.snippet
         encoded = [np.empty((len(steps), *x.shape[2:]), x.dtype) for x in self._frozen.leaves]
 
-        def encode(step: int) -> None:
-            for array, result in zip(encoded, run(None, {"rgb": steps[step]}), strict=True):
-                array[step] = result[0, 0]
+        def encode(group: np.ndarray) -> None:
+            for array, result in zip(encoded, run(None, {"rgb": steps[group]}), strict=True):
+                array[group] = result[:, 0]
 
         with ThreadPoolExecutor(usable_cores()) as pool:
-            list(pool.map(encode, range(len(steps))))
+            list(pool.map(encode, self._groups(*steps.shape[:2])))
         return jax.tree.unflatten(self._frozen.tree, [x.reshape(*leading, *x.shape[1:]) for x in encoded])
+
+    def _groups(self, steps: int, snippet: int) -> list[np.ndarray]:
+        """Equal shares for the cores. A range that is measured on each call must see one step alone."""
+        is_fixed = _HAS_FIXED_RANGES in self._session.get_modelmeta().custom_metadata_map
+        most, cores = max(1, _FRAMES_AT_ONCE // snippet) if is_fixed else 1, usable_cores()
+        return np.array_split(np.arange(steps), min(steps, cores * -(-steps // (most * cores))))
 
     @functools.cached_property
     def _session(self) -> Any:
@@ -110,7 +118,10 @@ def _quantised(frozen: FrozenStages, weights: Weights) -> bytes:
         one_by_one(encode, frozen.model.clone(products="highest"), weights, {"rgb": rgb})
     )
     program = model_proto([rgb], {f"features{i}": x for i, x in enumerate(features)}, {}, ancestors(features))
-    return quantised(program, _patterns(*rgb.shape[1:3]), _bits(), _HEADROOM).SerializeToString()
+    program = quantised(program, _patterns(*rgb.shape[1:3]), _bits(), _HEADROOM)
+    if all(node.op_type != "DynamicQuantizeLinear" for node in program.graph.node):
+        program.metadata_props.add(key=_HAS_FIXED_RANGES)
+    return program.SerializeToString()
 
 
 def _patterns(snippet: int, size: int) -> Iterator[Views]:
