@@ -22,7 +22,7 @@ from egoaco_jax.vocabulary import Vocabulary
 from egoaco_jax.weights import Weights, as_part, flatten
 
 _WINDOWS = 8  # in a batch
-_UPDATES_AT_ONCE = 10  # of each network, between two looks at signals
+_UPDATES_AT_ONCE = 25  # of each network, between two looks at signals
 _LEARNING_RATE, _WEIGHT_DECAY, _WARM_UP = 5e-3, 0.3, 10
 _LABEL_SMOOTHING, _STEADINESS, _NOUN_SHARE = 0.1, 0.15, 0.5
 # Against learning a video by heart: a window moves by how two steps of a class differ, and another shows.
@@ -71,7 +71,7 @@ def fit(
     def advance(steps: range, state: Any, rng: np.random.Generator, learns_nouns: bool) -> Any:
         for step in steps:
             following = batch(rng)  # while the update before it runs
-            state = jax.block_until_ready(state)
+            state[-1].block_until_ready()  # Its key comes with the rest, and is quicker to wait for.
             state = update(state, following, rarity, learns_nouns, _learning_rate(step, updates))
         return state
 
@@ -100,7 +100,7 @@ def _learning_rate(step: int, updates: int) -> np.float32:
 
 
 def _programs(member: Member) -> tuple[Callable[..., Any], Callable[..., Any]]:
-    optimizer = optax.adamw(1.0, weight_decay=_WEIGHT_DECAY)
+    optimizer = optax.flatten(optax.adamw(1.0, weight_decay=_WEIGHT_DECAY))
 
     def start(seed: Array) -> Any:
         first, rest = jax.random.split(jax.random.key(seed))
