@@ -20,6 +20,8 @@ from egoaco_jax.ops.products import is_rounded, rounded_product
 
 _SMALL = 1 << 17  # values in an input
 _WIDE = 512  # channels of an output
+# With fewer, XLA rounds a batch's last pixels differently, so a stored feature would depend on its place.
+_FEWEST = 32
 
 
 def conv(
@@ -78,7 +80,9 @@ class _Convolution(NamedTuple):
         # Copying the patches costs little beside their product.
         suits_patches = math.prod(kernel.shape[:-2]) == 1 or kernel.shape[-1] >= _WIDE or x.size < _SMALL
         if call.wanted == Y and not suits_patches:
-            return self.plain(a, b)
+            outputs = kernel.shape[-1]
+            widened = jnp.pad(b, [(0, 0)] * (b.ndim - 1) + [(0, max(0, _FEWEST - outputs))])
+            return self.plain(a, widened)[..., :outputs]
         return call.by_transposing(by_patches, a, b)
 
 

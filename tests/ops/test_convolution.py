@@ -142,3 +142,9 @@ def test_it_runs_with_jit_disabled():
     x, kernel = operands((1, 3, 3, 2), (1, 1, 2, 3))
     with jax.disable_jit():
         assert_close(conv(x, kernel), x @ kernel[0, 0])
+
+
+@pytest.mark.parametrize("outputs", [4, 16, 64])
+def test_a_frames_result_does_not_depend_on_its_place_in_the_batch(outputs):
+    frames, kernel = operands((16, 64, 64, 3), (7, 7, 3, outputs))
+    np.testing.assert_array_equal(conv(frames[::-1], kernel, (2, 2))[::-1], conv(frames, kernel, (2, 2)))
