@@ -1,3 +1,5 @@
+import gc
+import importlib.metadata
 import os
 from pathlib import Path
 
@@ -5,8 +7,11 @@ import filelock
 import pytest
 
 os.environ.setdefault("JAX_PLATFORMS", "cpu")
-# The tests' models are so small that compiling them is the cost. Subprocesses inherit both settings.
-os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=0")
+# The tests' models are so small that compiling them is the cost. Subprocesses inherit these settings.
+_XLA_FLAGS = "--xla_backend_optimization_level=0"
+if importlib.metadata.version("jaxlib").startswith("0.10."):  # Later ones lack this flag, which halves it.
+    _XLA_FLAGS += " --xla_cpu_use_fusion_emitters=false"
+os.environ.setdefault("XLA_FLAGS", _XLA_FLAGS)
 os.environ.setdefault(
     "JAX_COMPILATION_CACHE_DIR", str(Path(__file__).parents[1] / ".pytest_cache" / "compiled")
 )
@@ -16,6 +21,7 @@ os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.2")
 _CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
 os.environ.setdefault("HF_HOME", str(_CACHE / "huggingface"))
 os.environ.setdefault("TORCH_HOME", str(_CACHE / "torch"))
+gc.set_threshold(100_000)  # as the commands do
 
 
 @pytest.fixture(scope="session", autouse=True)
