@@ -55,6 +55,7 @@ def prepared(egoaco, videos, folder, columns, separator):
 
 def test_laptop_learns_left_from_right_and_nouns_at_the_edges(egoaco, videos, tmp_path):
     config = load_config("laptop", prepared(egoaco, videos, tmp_path, "verb,noun", ","))
+    config.timeline.train = False  # It has no part in a clip's figures.
     egoaco_jax.train_and_evaluate(config, tmp_path / "run")
     metrics = egoaco_jax.evaluate(tmp_path / "run").metrics
     assert min(metrics[f"{task}_top1"] for task in ("verb", "noun", "action")) >= 90

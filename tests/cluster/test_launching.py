@@ -12,7 +12,7 @@ import pytest
 
 from tests.cluster.slurm import NODES, running_slurm, wait_until
 from tests.loopback import loopback_only
-from tests.training.jobs import TIMEOUT, Job
+from tests.training.jobs import TIMEOUT, WITHOUT_TORCH, Job
 
 pytestmark = pytest.mark.slow
 
@@ -21,7 +21,7 @@ MANUAL = (ROOT / "docs" / "scaling.md").read_text()
 # One stage, long enough to be stopped twice.
 STORING = {"cached_views": 2, "stages.0.epochs": 4, "stages.1.epochs": 0, "stages.2.epochs": 0}
 EGOACO = f"""#!/bin/sh
-export HOME="$HOMES/${{OMPI_COMM_WORLD_RANK:-$SLURM_PROCID}}" PYTHONPATH='{ROOT}'
+export HOME="$HOMES/${{OMPI_COMM_WORLD_RANK:-$SLURM_PROCID}}" PYTHONPATH='{ROOT}:{WITHOUT_TORCH}'
 unset XDG_CACHE_HOME HF_HOME TORCH_HOME
 mkdir -p "$HOME" && echo $$ > "$HOME/pid"
 exec '{sys.executable}' -m egoaco_jax.main "$@"

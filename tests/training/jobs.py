@@ -13,6 +13,7 @@ import portpicker
 from egoaco_jax.store.runs import read_run
 
 TIMEOUT = 600
+WITHOUT_TORCH = str(Path(__file__).with_name("without_torch"))
 
 
 class Job:
@@ -38,7 +39,7 @@ class Job:
         process = subprocess.Popen(
             [*prefix, sys.executable, "-m", "egoaco_jax.main", *self.flags(settings)],
             cwd=Path(__file__).parents[2],
-            env=os.environ | {"JAX_NUM_CPU_DEVICES": str(devices)} | (env or {}),
+            env=os.environ | {"JAX_NUM_CPU_DEVICES": str(devices), "PYTHONPATH": WITHOUT_TORCH} | (env or {}),
             stderr=subprocess.PIPE,
             text=True,
             start_new_session=True,
